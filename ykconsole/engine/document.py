@@ -1,0 +1,134 @@
+"""The policy document: everything an administrator decides, as one typed value."""
+
+import hashlib
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from ykconsole.engine.queues.model import SchedulerConfig
+
+API_VERSION = "ykconsole/v1"
+
+Mode = Literal["enforce", "audit"]
+PatternList = Literal["bypass", "process", "label", "noLabel"]
+Percent = Annotated[int, Meta(ge=0, le=100)]
+Description = Annotated[str, Meta(max_length=500)]
+Pattern = Annotated[str, Meta(max_length=1000, description="An unanchored RE2 regular expression")]
+
+
+class Part(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):
+    """Defaults are left out when encoding, so adding a setting changes no stored digest."""
+
+
+class Requirement(Part):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class Selector(Part):
+    """A Kubernetes label selector. Empty matches everything."""
+
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class NamespaceSelector(Selector):
+    """Labels and name pattern must both match."""
+
+    pattern: Pattern = ""
+
+
+class Override(Part):
+    """Rewrites the requests and limits of new pods. A percentage of 0 turns its step off."""
+
+    name: str
+    description: Description = ""
+    priority: Annotated[int, Meta(ge=0, le=1_000_000, description="Unique; the lowest number wins")] = 100
+    mode: Mode = "enforce"
+    namespace_selector: NamespaceSelector = NamespaceSelector()
+    pod_selector: Selector = Selector()
+    memory_request_to_limit_percent: Percent = 0
+    limit_cpu_to_memory_percent: Annotated[int, Meta(ge=0, le=100_000)] = field(
+        default=0, name="limitCPUToMemoryPercent"
+    )
+    cpu_request_to_limit_percent: Percent = 0
+    cpu_request_to_request_percent: Percent = 0
+    force_selinux_relabel: bool = False
+    skip_guaranteed: bool = False
+
+
+class NamespacePattern(Part):
+    """One entry of the blacklist ("bypass"), or of the process, label or no-label list."""
+
+    pattern: Pattern
+    list: PatternList = "bypass"
+    description: Description = ""
+
+
+class Routing(Part):
+    """Whether pods are handed to YuniKorn, and how application ids are made."""
+
+    enabled: bool = False
+    generate_unique_app_id: bool = False
+
+
+class Identity(Part):
+    """Who may put another's identity on a pod."""
+
+    bypass_auth: bool = False
+    trust_controllers: bool = True
+    system_users: tuple[Pattern, ...] = (
+        "^system:serviceaccount:kube-system:",
+        "^system:kube-controller-manager$",
+    )
+    external_users: tuple[Pattern, ...] = ()
+    external_groups: tuple[Pattern, ...] = ()
+
+
+class Policy(Part):
+    """The `spec` of a policy file."""
+
+    overrides: tuple[Override, ...] = ()
+    namespace_patterns: tuple[NamespacePattern, ...] = ()
+    routing: Routing = Routing()
+    identity: Identity = Identity()
+    scheduler: SchedulerConfig | None = None
+
+
+class PolicyFile(Part):
+    """A ykconsole policy."""
+
+    api_version: Literal["ykconsole/v1"]
+    kind: Literal["Policy"]
+    metadata: dict[str, Any] = {}  # tools such as kustomize need a name here; we do not read it
+    spec: Policy = Policy()
+
+
+def in_order(policy: Policy) -> Policy:
+    """Sort the lists whose order means nothing, so that equal policies compare equal."""
+    return msgspec.structs.replace(
+        policy,
+        overrides=tuple(sorted(policy.overrides, key=lambda override: override.priority)),
+        namespace_patterns=tuple(sorted(policy.namespace_patterns, key=lambda p: (p.list, p.pattern))),
+    )
+
+
+def to_data(policy: Policy) -> dict[str, Any]:
+    """The whole document as plain JSON values."""
+    spec = msgspec.json.decode(msgspec.json.encode(in_order(policy), order="deterministic"))
+    return {"apiVersion": API_VERSION, "kind": "Policy", "spec": spec}
+
+
+def from_data(data: Any) -> Policy:
+    """The reverse of `to_data`, for documents that we stored. Users' input goes through `files`."""
+    return msgspec.convert(data, PolicyFile).spec
+
+
+def digest(policy: Policy) -> str:
+    return hashlib.sha256(msgspec.json.encode(in_order(policy), order="deterministic")).hexdigest()
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(PolicyFile)}

@@ -1,0 +1,118 @@
+"""The parts of Kubernetes objects that decisions read. Decoding skips every other field."""
+
+from typing import Any
+
+from msgspec import Struct
+
+YUNIKORN = "yunikorn.apache.org/"
+USER_INFO = YUNIKORN + "user.info"
+USERNAME = YUNIKORN + "username"
+
+
+class View(Struct, kw_only=True, omit_defaults=True, rename="camel", gc=False):
+    pass
+
+
+class Metadata(View):
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class Resources(View):
+    limits: dict[str, str] | None = None
+    requests: dict[str, str] | None = None
+
+
+class Container(View):
+    name: str = ""
+    resources: Resources | None = None
+    restart_policy: str | None = None
+
+
+class Volume(View):
+    persistent_volume_claim: dict[str, Any] | None = None
+
+
+class SecurityContext(View):
+    se_linux_options: dict[str, Any] | None = None
+
+
+class OperatingSystem(View):
+    name: str = ""
+
+
+class Spec(View):
+    """The spec of a pod, or of a workload that holds a template."""
+
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    resources: Resources | None = None
+    scheduler_name: str = ""
+    priority_class_name: str = ""
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    os: OperatingSystem | None = None
+    security_context: SecurityContext | None = None
+    volumes: list[Volume] | None = None
+    template: "Object | None" = None
+    job_template: "Object | None" = None
+
+
+class Object(View):
+    """A pod, a binding, a workload or a template."""
+
+    metadata: Metadata | None = None
+    spec: Spec | None = None
+
+
+class UserInfo(View, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] | None = None
+
+
+class Kind(View):
+    kind: str
+
+
+class Request(View):
+    """The `request` of an AdmissionReview."""
+
+    uid: str
+    kind: Kind
+    operation: str
+    namespace: str = ""
+    sub_resource: str = ""
+    name: str = ""
+    user_info: UserInfo = UserInfo()
+    object: Object | None = None
+    old_object: Object | None = None
+
+
+class LimitRangeItem(View):
+    """One entry of a LimitRange's `spec.limits`, as the API server stores it."""
+
+    type: str = ""
+    min: dict[str, str] = {}
+    max: dict[str, str] = {}
+    default: dict[str, str] = {}
+    default_request: dict[str, str] = {}
+    max_limit_request_ratio: dict[str, str] = {}
+
+
+class Namespace(View):
+    """A namespace with the entries of all its LimitRanges."""
+
+    name: str
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    limit_ranges: tuple[LimitRangeItem, ...] = ()
+    # False when only the name is known, because the namespace could not be read in time.
+    known: bool = True
+
+
+class Step(Struct, frozen=True):
+    """One line of an explanation."""
+
+    stage: str  # defaulting, namespace, identity, routing, override or placement
+    message: str
+    container: str = ""

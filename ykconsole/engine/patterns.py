@@ -1,0 +1,68 @@
+"""Lists of unanchored RE2 patterns, matched as Go matches them."""
+
+from collections.abc import Iterable, Iterator
+
+import re2
+
+from ykconsole.engine.problems import Problem
+
+# Bounds the program that one pattern compiles to, so that a list of them always fits its own budget.
+MAX_PROGRAM_SIZE = 2_000
+
+
+def _options(memory: int = 8 << 20) -> re2.Options:
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    options.max_mem = memory
+    return options
+
+
+_ONE_PATTERN = _options()
+# A comma between braces or brackets, or after a backslash, is part of its pattern.
+_LIST_ITEM = re2.compile(r"(?:\\.|\{\d*,\d*\}|\[(?:\\.|[^\]])*\]|[^,])+")
+
+
+def split_patterns(text: str) -> tuple[str, ...]:
+    return tuple(item for found in _LIST_ITEM.findall(text) if (item := found.strip()))
+
+
+def check_pattern(pattern: str, path: str) -> Iterator[Problem]:
+    if not pattern.strip():
+        yield Problem(path, "is empty; write .* to match everything")
+    elif pattern != pattern.strip():
+        yield Problem(path, f"{pattern!r} starts or ends with white space; write [ ] to match a space")
+    elif r"\C" in pattern.replace("\\\\", ""):
+        yield Problem(path, rf"{pattern!r} is not a valid RE2 pattern: Go does not know \C")
+    else:
+        try:
+            size = re2.compile(pattern, _ONE_PATTERN).programsize
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace")
+            yield Problem(path, f"{pattern!r} is not a valid RE2 pattern: {cause}")
+        else:
+            if size > MAX_PROGRAM_SIZE:
+                yield Problem(path, f"{pattern!r} is too complex: it has {size} steps of {MAX_PROGRAM_SIZE}")
+
+
+class Patterns:
+    """Checked patterns, all tried in one pass over the text."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = tuple(patterns)
+        if self.patterns:
+            self._set = re2.Set.SearchSet(_options((1 << 20) + len(self.patterns) * MAX_PROGRAM_SIZE * 64))
+            for pattern in self.patterns:
+                self._set.Add(pattern)
+            self._set.Compile()
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def matching(self, text: str) -> list[int]:
+        """The positions of the patterns that match, in no order."""
+        return (self._set.Match(text) or []) if self.patterns else []
+
+    def first(self, text: str) -> str | None:
+        found = self.matching(text)
+        return self.patterns[min(found)] if found else None

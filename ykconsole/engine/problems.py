@@ -1,0 +1,40 @@
+"""What is wrong with an input, and where."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    path: str  # such as spec.overrides[0].priority; empty for the input as a whole
+    message: str
+    severity: Literal["error", "warning"] = "error"
+    line: int | None = None
+    source: str = ""  # the file's name
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.source, self.line) if part)
+        if self.line and not self.source:
+            place = f"line {place}"
+        return ": ".join(part for part in (place, self.path, self.message) if part)
+
+
+class Invalid(ValueError):
+    """An input was refused. Holds every problem found, not just the first."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def refuse_errors(problems: Iterable[Problem]) -> list[Problem]:
+    """Raise `Invalid` if any problem is an error; otherwise return the warnings."""
+    found = list(problems)
+    if errors := [problem for problem in found if problem.severity == "error"]:
+        raise Invalid(errors)
+    return found
+
+
+def join_path(parent: str, child: str) -> str:
+    return f"{parent}.{child}" if parent and child and child[0] != "[" else parent + child
