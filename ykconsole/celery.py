@@ -1,0 +1,179 @@
+"""Background work. The database says what is left to do; a message only says "look now".
+
+So tasks take no arguments, a lost message costs one period, and a repeated one costs nothing.
+"""
+
+import fcntl
+import logging
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from celery import Celery, beat
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import close_old_connections, connection
+from django.dispatch import Signal
+from kombu.exceptions import KombuError
+from redis.exceptions import RedisError
+
+log = logging.getLogger(__name__)
+
+# Each lane is a process of its own, so that heavy observation cannot hold the interpreter against delivery.
+Lane = Literal["delivery", "observation"]
+
+# A publish waits for its nudge, so a broker that does not answer must not keep it long.
+NUDGE_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 0.5, "socket_timeout": 0.5}
+
+task_ended = Signal()  # sender: the Periodic; error: the exception or None
+
+
+def _configuration() -> dict[str, Any]:
+    if settings.REDIS_URL:
+        broker = {
+            "broker_url": settings.REDIS_URL,
+            "broker_transport_options": {"ack_emulation": False, "socket_keepalive": True, "socket_timeout": 10},
+        }
+    else:
+        broker = {
+            "broker_transport": "ykconsole.broker:Transport",
+            "broker_transport_options": {"folder": str(settings.ENVIRONMENT.data_dir / "broker")},
+        }
+    return broker | {
+        "broker_connection_max_retries": None,
+        "broker_connection_retry_on_startup": True,
+        "broker_channel_error_retry": True,
+        "task_ignore_result": True,
+        "worker_enable_remote_control": False,
+        "worker_hijack_root_logger": False,
+        # Any limit would leave a nudge waiting for an acknowledgement, which a thread pool sends late.
+        "worker_prefetch_multiplier": 0,
+    }
+
+
+app = Celery("ykconsole", fixups=[])
+app.add_defaults(_configuration)
+
+
+class Periodic:
+    """A function that a worker runs every `seconds`, and at once when nudged. Calling it runs it here."""
+
+    declared: dict[str, "Periodic"] = {}
+
+    def __init__(self, function: Callable[[], object], seconds: float, lane: Lane, alone: bool) -> None:
+        self.function, self.seconds, self.lane, self.alone = function, seconds, lane, alone
+        self.name = f"{function.__module__}.{function.__name__}".removeprefix("ykconsole.").replace(".tasks", "")
+        self._state, self._running, self._wanted = threading.Lock(), False, False
+        self._task = app.task(name=self.name)(lambda: self._serve())
+        self.declared[self.name] = self
+
+    def __call__(self) -> None:
+        with exclusive(self.name) if self.alone else nullcontext(True) as may_run:
+            if may_run:
+                self.function()
+
+    def nudge(self) -> bool:
+        """Ask a worker to run it now. False if the broker is down; the next period makes up for that."""
+        try:
+            with app.connection_for_write(transport_options=NUDGE_OPTIONS) as broker:
+                # Each task has its own queue, and one waiting message does for any number.
+                if not broker.default_channel.queue_declare(self.name).message_count:
+                    self._task.apply_async(queue=self.name, connection=broker, retry=False)
+        except (KombuError, RedisError, OSError) as error:
+            log.warning("The broker did not take %s: %s", self.name, error)
+            return False
+        return True
+
+    def _serve(self) -> None:
+        """Messages that arrive during a run add up to one more run, in the thread that is already at it."""
+        with self._state:
+            self._wanted = True
+            if self._running:
+                return
+            self._running = True
+        while self._take_turn():
+            self._run_and_report()
+
+    def _take_turn(self) -> bool:
+        with self._state:
+            self._running, self._wanted = self._wanted and not stopping.is_set(), False
+            return self._running
+
+    def _run_and_report(self) -> None:
+        failure = None
+        try:
+            self()
+        except DatabaseError as error:
+            failure = error
+            log.error("%s cannot use the database: %s", self.name, error)
+        except Exception as error:
+            failure = error
+            log.exception("%s failed", self.name)
+        task_ended.send_robust(self, error=failure)
+        close_old_connections()
+
+
+stopping = threading.Event()  # set when the worker is asked to stop; a long task may look at it
+
+
+def periodic(
+    seconds: float, lane: Lane = "observation", alone: bool = True
+) -> Callable[[Callable[[], object]], Periodic]:
+    """Declare a task in an app's tasks.py. With `alone`, a run is skipped while another worker is in it."""
+    return lambda function: Periodic(function, seconds, lane, alone)
+
+
+@contextmanager
+def exclusive(name: str) -> Iterator[bool]:
+    """Yield whether this caller got the named lock. It never waits, and a dead holder's lock frees itself."""
+    with (_advisory_lock if connection.vendor == "postgresql" else _file_lock)(name) as held:
+        yield held
+
+
+@contextmanager
+def _advisory_lock(name: str) -> Iterator[bool]:
+    key = zlib.crc32(name.encode())
+    with connection.cursor() as cursor:
+        # Without keep-alives, PostgreSQL would keep the lock of a vanished node for two hours.
+        cursor.execute(
+            "SELECT pg_try_advisory_lock(%s), set_config('tcp_keepalives_idle', '20', false),"
+            " set_config('tcp_keepalives_interval', '2', false)",
+            [key],
+        )
+        held = cursor.fetchone()[0]
+    try:
+        yield held
+    finally:
+        if held:
+            with suppress(DatabaseError), connection.cursor() as cursor:  # a broken session holds no lock
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
+
+
+@contextmanager
+def _file_lock(name: str) -> Iterator[bool]:
+    folder = settings.ENVIRONMENT.data_dir / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / name).open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        except BlockingIOError:
+            held = False
+        yield held
+
+
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    """Beat with nothing on disk: every task is due at the start, and a tick is a nudge."""
+
+    def setup_schedule(self) -> None:
+        never = datetime.fromtimestamp(0, UTC)
+        for task in Periodic.declared.values():
+            self.add(name=task.name, task=task.name, schedule=task.seconds, last_run_at=never)
+
+    producer = None  # the base class would connect here, and wait for a broker that is down
+
+    def apply_entry(self, entry: beat.ScheduleEntry, producer: object = None) -> None:
+        Periodic.declared[entry.task].nudge()
