@@ -18,6 +18,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     in_cluster: bool
     scheduler_url: str
     site: Site
+    # Accept a cluster CA without key identifiers, as older EKS and GKE clusters have.
+    relaxed_x509: bool = False
 
     @property
     def has_cluster(self) -> bool:
@@ -36,6 +38,7 @@ def read_environment() -> Environment:
         data_dir=Path(os.environ.get("YKCONSOLE_DATA_DIR") or data_home / "ykconsole").absolute(),
         kubeconfig=os.environ.get("YKCONSOLE_KUBECONFIG", ""),
         in_cluster=os.environ.get("YKCONSOLE_IN_CLUSTER") == "true",
+        relaxed_x509=os.environ.get("YKCONSOLE_RELAXED_X509") == "true",
         scheduler_url=os.environ.get("YKCONSOLE_SCHEDULER_URL", "").rstrip("/"),
         site=Site(
             namespace=os.environ.get("YKCONSOLE_NAMESPACE") or defaults.namespace,
