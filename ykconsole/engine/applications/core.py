@@ -1,0 +1,133 @@
+"""The parts of the scheduler core's REST replies that we read. Times are Unix nanoseconds."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+Amounts = dict[str, int]  # vcore in thousandths, memory in bytes, anything else a count
+Nanos = Annotated[int, Meta(ge=0)]
+
+
+class Reply(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class PodTags(Reply, frozen=True):
+    namespace: str = field(default="", name="kubernetes.io/meta/namespace")
+    name: str = field(default="", name="kubernetes.io/meta/podName")
+
+
+class Attempt(Reply):
+    """One reason why the core passed over a request."""
+
+    message: str = ""
+    last_occurrence: int = 0
+
+
+class Allocation(Reply):
+    """What one pod holds or, with no node yet, asks for."""
+
+    uid: str = field(name="allocationKey")
+    pod: PodTags = field(default=PodTags(), name="allocationTags")
+    resource: Amounts = {}
+    node_id: str = ""
+    placeholder: bool = False
+    request_time: int = 0
+    allocation_log: tuple[Attempt, ...] = ()
+
+
+class StateChange(Reply):
+    time: Nanos
+    state: str = field(name="applicationState")
+
+
+class TaskGroup(Reply):
+    name: str = field(default="", name="taskGroupName")
+    count: int = 0
+    timedout: int = 0
+
+
+class CoreApplication(Reply):
+    id: str = field(name="applicationID")
+    state: str = field(name="applicationState")
+    queue_name: str = ""
+    user: str = ""
+    groups: tuple[str, ...] = ()
+    submission_time: Nanos = 0
+    rejected_message: str = ""
+    state_log: tuple[StateChange, ...] = ()
+    used_resource: Amounts = {}
+    pending_resource: Amounts = {}
+    requests: tuple[Allocation, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
+    placeholder_data: tuple[TaskGroup, ...] = ()
+
+
+class CoreQueue(Reply):
+    path: str = field(name="queuename")
+    status: str = ""
+    is_leaf: bool = False
+    is_managed: bool = False
+    max_resource: Amounts = {}
+    guaranteed_resource: Amounts = {}
+    allocated_resource: Amounts = {}
+    pending_resource: Amounts = {}
+    max_running_apps: int = 0
+    running_apps: int = 0
+    allocating_accepted_apps: tuple[str, ...] = ()
+    children: "tuple[CoreQueue, ...]" = ()
+
+    def walk(self) -> "Iterator[CoreQueue]":
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class QueueShare(Reply):
+    """What one user or group holds in a queue, and its limit there."""
+
+    queue_path: str
+    # Up to 1.6 these two are wrapped as {"Resources": {...}}.
+    resource_usage: dict[str, int | Amounts | None] = {}
+    max_resources: dict[str, int | Amounts | None] = {}
+    running_applications: tuple[str, ...] = ()
+    max_applications: int = 0
+    children: "tuple[QueueShare, ...]" = ()
+
+    @property
+    def used(self) -> Amounts:
+        return _unwrap(self.resource_usage)
+
+    @property
+    def limit(self) -> Amounts:
+        return _unwrap(self.max_resources)
+
+
+def _unwrap(amounts: dict[str, int | Amounts | None]) -> Amounts:
+    wrapped = amounts.get("Resources")
+    return wrapped if isinstance(wrapped, dict) else {k: v for k, v in amounts.items() if isinstance(v, int)}
+
+
+class Usage(Reply):
+    """A user's or a group's shares."""
+
+    queues: QueueShare | None = None
+    groups: dict[str, str] = {}  # for a user: the group that each application counts against
+
+
+class Event(Reply):
+    type: int = 0
+    change: int = field(default=0, name="eventChangeType")
+    detail: int = field(default=0, name="eventChangeDetail")
+    object_id: str = field(default="", name="objectID")
+    reference_id: str = field(default="", name="referenceID")
+    message: str = ""
+    time: Nanos = field(default=0, name="timestampNano")
+
+
+class Events(Reply):
+    instance: str = field(name="InstanceUUID")  # new for each scheduler process
+    lowest: int = field(name="LowestID")
+    highest: int = field(name="HighestID")
+    records: list[Event] | None = field(default=None, name="EventRecords")
