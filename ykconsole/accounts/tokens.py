@@ -1,0 +1,89 @@
+"""API tokens. Only a digest is stored, so a secret can be shown just once."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from ykconsole.accounts import audit
+from ykconsole.accounts.models import Token
+from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, require
+from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.web.errors import problems_in
+
+DEFAULT_DAYS = 90
+MOST_DAYS = 3650
+# Noting every use would turn each read into a write.
+LAST_USED_PRECISION = timedelta(minutes=1)
+
+
+@transaction.atomic
+def create_token(
+    name: str,
+    role: str,
+    *,
+    days: int | None = DEFAULT_DAYS,
+    actor: Actor = COMMAND_LINE,
+    personal: bool = False,
+) -> tuple[Token, str]:
+    """Return the token and its secret. A personal one acts as the actor's user; `days=None` never expires."""
+    if days is not None and not 1 <= days <= MOST_DAYS:
+        raise Invalid([Problem("days", f"must be from 1 to {MOST_DAYS}")])
+    if personal and actor.user_id is None:
+        raise Invalid([Problem("personal", "you are not acting as a user, so the token cannot have one")])
+    secret = f"yk_{secrets.token_urlsafe(32)}"
+    token = Token(
+        name=name,
+        role=role,
+        user_id=actor.user_id if personal else None,
+        digest=_digest(secret),
+        prefix=secret[:9],
+        expires_at=timezone.now() + timedelta(days=days) if days else None,
+    )
+    try:
+        token.full_clean()
+    except ValidationError as error:
+        raise Invalid(problems_in(error.message_dict)) from None
+    require(actor, role, f"create a token with the {role} role")
+    if not personal:
+        require(actor, Role.ADMIN, "create a token that belongs to no user")
+    if actor.token_id:
+        # Otherwise a leaked token could outlast its own expiry or revocation.
+        require(actor, Role.ADMIN, "create a token with a token")
+    token.save()
+    expiry = f"expires {token.expires_at:%Y-%m-%d}" if token.expires_at else "never expires"
+    audit.record(actor, "token.create", name, f"number {token.pk}, {role}, {expiry}")
+    return token, secret
+
+
+def tokens_of(actor: Actor) -> QuerySet[Token]:
+    """The tokens that the actor may see and revoke."""
+    tokens = Token.objects.select_related("user")
+    if actor.is_admin:
+        return tokens
+    return tokens.filter(Q(pk=actor.token_id) if actor.token_id else Q(user__in=[actor.user_id]))
+
+
+@transaction.atomic
+def revoke_token(token: Token, actor: Actor) -> None:
+    audit.record(actor, "token.revoke", token.name, f"number {token.pk}")
+    token.delete()
+
+
+def find_token(secret: str) -> Token | None:
+    token = Token.objects.select_related("user").filter(digest=_digest(secret)).first()
+    if token is None or token.expired:
+        return None
+    now = timezone.now()
+    if token.last_used_at is None or token.last_used_at < now - LAST_USED_PRECISION:
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return token
+
+
+def _digest(secret: str) -> str:
+    # A secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()

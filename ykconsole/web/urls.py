@@ -1,0 +1,17 @@
+from django.urls import path
+from drf_spectacular.views import SpectacularAPIView
+
+from ykconsole.web import probes
+from ykconsole.web.api.formats import JsonRenderer, YamlRenderer
+
+app_name = "web"
+urlpatterns = [
+    path("healthz", probes.Health.as_view(), name="health"),
+    path("readyz", probes.Readiness.as_view(), name="readiness"),
+    path("metrics", probes.Metrics.as_view(), name="metrics"),
+    path(
+        "api/v1/schema",
+        SpectacularAPIView.as_view(renderer_classes=[JsonRenderer, YamlRenderer]),
+        name="schema",
+    ),
+]
