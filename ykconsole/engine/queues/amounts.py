@@ -1,0 +1,91 @@
+"""Quantities in YuniKorn's grammar, which is stricter than Kubernetes': whole numbers only."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+
+from ykconsole.engine.queues.names import SPACES, quoted
+
+VCORE = "vcore"
+INT64_MAX = 2**63 - 1
+
+# Resource name to amount: thousandths of a core for vcore, bytes for memory, otherwise a count.
+Amounts = dict[str, int]
+
+_BINARY = {suffix + "i": 1024**power for power, suffix in enumerate("KMGTPE", 1)}
+_DECIMAL = {suffix: 1000**power for power, suffix in enumerate("kMGTPE", 1)}
+_SCALES = {"": 1} | _BINARY | _DECIMAL
+_LARGEST_FIRST = sorted(_SCALES.items(), key=lambda item: -item[1])
+_AMOUNT = re.compile(r"([0-9]+)[\t\n\f\r ]*([a-zA-Z]{0,2})")
+_FRACTION = re.compile(r"([0-9]{0,18})\.([0-9]{1,18}) *([a-zA-Z]{0,2})")
+
+
+@lru_cache(maxsize=1024)
+def parse_amount(name: str, text: str) -> int:
+    """Raises ValueError, with the working spelling where there is one."""
+    found = _AMOUNT.fullmatch(text.strip(SPACES))
+    scale = _scale(name, found[2]) if found else None
+    if not found or not scale:
+        raise ValueError(f"{quoted(text)} is not a quantity to YuniKorn: {_advice(name, text)}")
+    digits = found[1].lstrip("0") or "0"
+    if len(digits) > 19 or (amount := int(digits) * scale) > INT64_MAX:
+        raise ValueError(f"{quoted(text)} is too large: it does not fit in 64 bits")
+    return amount
+
+
+def _scale(name: str, suffix: str) -> int | None:
+    if name != VCORE:
+        return _SCALES.get(suffix)
+    return 1 if suffix == "m" else _SCALES.get(suffix, 0) * 1000
+
+
+def _advice(name: str, text: str) -> str:
+    if (found := _FRACTION.fullmatch(text)) and (scale := _scale(name, found[3])):
+        amount, rest = divmod(int(found[1] + found[2]) * scale, 10 ** len(found[2]))
+        if not rest and amount <= INT64_MAX:
+            return f"it takes whole numbers only, so write {format_amount(name, amount)}"
+    if name == VCORE:
+        return "write whole cores, such as 4, or thousandths, such as 500m"
+    return f"write a whole number, alone or with one of {' '.join([*_DECIMAL, *_BINARY])}"
+
+
+def format_amount(name: str, amount: int) -> str:
+    """The shortest exact spelling."""
+    if name == VCORE:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and (name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")):
+        suffix, scale = next(item for item in _LARGEST_FIRST if amount % item[1] == 0)
+        return f"{amount // scale}{suffix}"
+    return str(amount)
+
+
+def read_amounts(texts: Mapping[str, str] | None) -> Amounts:
+    """The entries that parse. A draft may hold others, which the validator reports."""
+    amounts = {}
+    for name, text in (texts or {}).items():
+        with suppress(ValueError):
+            amounts[name] = parse_amount(name, text)
+    return amounts
+
+
+def in_force(amounts: Amounts) -> Amounts:
+    """The scheduler takes a max or guarantee that is all zeros as not set."""
+    return amounts if any(amounts.values()) else {}
+
+
+def tightest(first: Amounts, second: Amounts) -> Amounts:
+    """Two bounds as one. A resource that a bound does not name is not bounded by it."""
+    if not first or not second:
+        return first or second
+    return first | {name: min(amount, first.get(name, amount)) for name, amount in second.items()}
+
+
+def beyond(amounts: Amounts, bound: Amounts) -> list[str]:
+    """The resources of which `amounts` has more than `bound` allows."""
+    return [name for name, amount in amounts.items() if amount > bound.get(name, amount)]
+
+
+def add_to(total: Amounts, amounts: Amounts) -> None:
+    for name, amount in amounts.items():
+        total[name] = min(total.get(name, 0) + amount, INT64_MAX)

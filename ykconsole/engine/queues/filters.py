@@ -1,0 +1,53 @@
+"""A placement rule's filter: which users and groups the rule is for."""
+
+import re
+from collections.abc import Callable
+
+import re2
+
+from ykconsole.engine.queues.model import Filter
+from ykconsole.engine.queues.names import is_group_name, is_user_name
+
+Matcher = Callable[[str], object]
+
+_has_special_character = re.compile(r"[\^$*+?()\[{}|]").search
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_OPTIONS.never_capture = True
+_OPTIONS.max_mem = 1 << 20
+
+
+def is_pattern(entries: tuple[str, ...]) -> bool:
+    """Only a list of one can be a regular expression."""
+    return len(entries) == 1 and bool(_has_special_character(entries[0]))
+
+
+def compile_pattern(pattern: str) -> Matcher:
+    """Raises ValueError with the cause."""
+    if r"\C" in pattern.replace("\\\\", ""):
+        raise ValueError(r"Go does not know \C")
+    try:
+        search: Matcher = re2.compile(pattern, _OPTIONS).search
+    except re2.error as error:
+        raise ValueError(error.args[0].decode(errors="replace")) from None
+    return search
+
+
+def _matcher(entries: tuple[str, ...], is_name: Matcher) -> Matcher:
+    if not is_pattern(entries):
+        return frozenset(filter(is_name, entries)).__contains__
+    try:
+        return compile_pattern(entries[0])
+    except ValueError:  # in an unfinished draft
+        return frozenset().__contains__
+
+
+class Gate:
+    def __init__(self, rule_filter: Filter) -> None:
+        self._allow = rule_filter.type != "deny"
+        self._empty = not (rule_filter.users or rule_filter.groups)
+        self._user = _matcher(rule_filter.users, is_user_name)
+        self._group = _matcher(rule_filter.groups, is_group_name)
+
+    def passes(self, user: str, groups: tuple[str, ...]) -> bool:
+        return self._allow == bool(self._empty or self._user(user) or any(map(self._group, groups)))

@@ -1,0 +1,26 @@
+"""The names that the scheduler accepts, and Go's idea of white space."""
+
+import re
+
+ROOT = "root"
+DEFAULT_PARTITION = "default"
+DEFAULT_QUEUE = "root.default"
+RECOVERY = "@recovery@"
+RECOVERY_QUEUE = f"{ROOT}.{RECOVERY}"
+WILDCARD = "*"
+
+is_queue_name = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}").fullmatch
+is_user_name = re.compile(r"[_a-zA-Z][a-zA-Z0-9:#/_.@-]*\$?").fullmatch
+is_group_name = re.compile(r"[_a-zA-Z][a-zA-Z0-9:_.-]*").fullmatch
+
+QUEUE_NAME_RULE = "a queue name has 1 to 64 letters, digits or _ : # / @ -"
+USER_NAME_RULE = "a user name starts with a letter or _, then has only letters, digits or _ : # / . @ -"
+GROUP_NAME_RULE = "a group name starts with a letter or _, then has only letters, digits or _ : . -"
+
+# Python's own `strip` and `split` also take four control characters for white space.
+SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message: on one line, and short."""
+    return repr(text if len(text) <= 80 else text[:80] + "…")

@@ -1,0 +1,55 @@
+"""The queue tree as the scheduler sees it, with what a document may leave out filled in."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ykconsole.engine.queues.model import ChildTemplate, Partition, Queue, Resources, SchedulerConfig
+from ykconsole.engine.queues.names import DEFAULT_PARTITION, ROOT
+
+NO_RESOURCES = Resources()
+
+
+def partition_name(partition: Partition) -> str:
+    return DEFAULT_PARTITION if partition.name.lower() in ("", DEFAULT_PARTITION) else partition.name
+
+
+def default_partition(config: SchedulerConfig) -> Partition | None:
+    """The only partition that Kubernetes pods reach."""
+    return next((item for item in config.partitions if partition_name(item) == DEFAULT_PARTITION), None)
+
+
+def names_root(partition: Partition) -> bool:
+    """Whether the document spells out its root queue. If not, one is wrapped around its queues."""
+    queues = partition.queues or ()
+    return len(queues) == 1 and queues[0].name.lower() == ROOT
+
+
+def root_of(partition: Partition) -> Queue:
+    queues = partition.queues or ()
+    root = queues[0] if names_root(partition) else Queue(name=ROOT, queues=queues)
+    return replace(root, parent=True, limits=root.limits or partition.limits)
+
+
+def is_leaf(queue: Queue) -> bool:
+    return not (queue.parent or queue.queues)
+
+
+def template_of(queue: Queue) -> ChildTemplate | None:
+    """The queue's own child template, unless that sets nothing."""
+    if template := queue.childtemplate:
+        resources = template.resources or NO_RESOURCES
+        maps = (template.properties, resources.max or {}, resources.guaranteed or {})
+        if template.maxapplications or any(key and value for texts in maps for key, value in texts.items()):
+            return template
+    return None
+
+
+def walk(root: Queue) -> Iterator[tuple[str, Queue]]:
+    """Every queue with its full name in lower case, in document order, so parents come first."""
+    pending = [(ROOT, root)]
+    while pending:
+        name, queue = pending.pop()
+        yield name, queue
+        if queue.queues:
+            pending += [(f"{name}.{child.name.lower()}", child) for child in reversed(queue.queues)]
