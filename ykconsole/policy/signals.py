@@ -1,0 +1,10 @@
+"""How the apps above this one take part in publishing."""
+
+from django.dispatch import Signal
+
+# Sent with `policy` while the draft is locked, before a revision is stored. A receiver vetoes it by raising
+# `Invalid`. Every editor waits meanwhile, so receivers read the database and never the network.
+publishing = Signal()
+
+# Sent with `revision` once its transaction has committed. A receiver's failure is logged, not raised.
+revision_published = Signal()
