@@ -74,9 +74,6 @@ class Scheduler:
 
     def application(self, app_id: str) -> CoreApplication | None:
         """An active application. Finished ones are only in the lists."""
-        if "/" in app_id or app_id in (".", ".."):
-            # An annotation can give an id that no URL path can carry.
-            return next((app for app in self.applications("active") if app.id == app_id), None)
         try:
             return self._get(f"{PARTITION}/application/{quote(app_id, safe='')}", CoreApplication)
         except _Missing:

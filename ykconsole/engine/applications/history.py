@@ -1,0 +1,281 @@
+"""How an application's record moves on with each look at the scheduler and the pods.
+
+A record is one run of an id: it ends on an outcome from the core, and the next use of the id starts another.
+A scheduler restart ends nothing, as long as one pod has lived through it.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct, structs
+
+from ykconsole.engine.applications.core import Amounts, CoreApplication
+from ykconsole.engine.applications.drift import GRACE, Drift, describe, disagreements
+from ykconsole.engine.applications.feed import storable
+from ykconsole.engine.applications.lifecycle import State, core_history, core_state, shim_side
+from ykconsole.engine.applications.pending import Capacity, Reason, diagnose, rejection
+from ykconsole.engine.applications.pods import PodFacts
+
+MAX_TRANSITIONS = 200
+MAX_SUSPICIONS = 100
+# The feed and the state log time the same change a little apart.
+SAME_MOMENT = timedelta(milliseconds=50)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ABSENT = "absent"
+
+
+class Transition(Struct, frozen=True, omit_defaults=True, gc=False):
+    at: datetime
+    state: State
+    core: str = ""  # the core's own name for it
+    note: str = ""
+
+
+class Record(Struct, kw_only=True):
+    app_id: str
+    submitted_at: datetime
+    latest: bool = True  # no later run has this id
+    state: State = State.SUBMITTED
+    state_since: datetime
+    started_at: datetime | None = None
+    wait_seconds: float | None = None
+    finished_at: datetime | None = None
+    timeline: tuple[Transition, ...] = ()
+
+    queue: str = ""
+    user: str = ""
+    groups: tuple[str, ...] = ()
+    namespace: str = ""
+    namespaces: tuple[str, ...] = ()
+    spans_namespaces: bool = False
+
+    core_state: str = ""  # empty while the core does not list it
+    instance: str = ""  # the scheduler process that last listed it
+    listed_at: datetime | None = None
+    used: Amounts = {}
+    pending: Amounts = {}
+
+    shim_state: str = ""
+    pod_state: str = ""
+    live_pods: int = 0
+    waiting_pods: int = 0
+
+    reason: str = ""
+    reasons: tuple[Reason, ...] = ()
+    drift: tuple[Drift, ...] = ()
+    out_of_sync: bool = False
+    suspicions: dict[str, datetime] = {}  # when each disagreement was first seen
+    checked_at: datetime
+    due_at: datetime | None = None  # look again then, even if nothing changes
+
+
+class Sighting(Struct, frozen=True, kw_only=True):
+    """One look at one id."""
+
+    app_id: str
+    now: datetime
+    instance: str = ""  # empty if the scheduler could not be read
+    active: CoreApplication | None = None
+    endings: Sequence[CoreApplication] = ()
+    pods: Sequence[PodFacts] = ()  # all that exist in the cluster, ended ones too
+    pods_current: bool = True
+
+
+def from_nanos(nanos: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=min(nanos, 2**63) // 1000)
+
+
+def advance(before: Record | None, seen: Sighting, capacity: Capacity) -> list[Record]:
+    """The id's records from `before` on, oldest first. `before` is its latest one, and is not changed."""
+    records = [structs.replace(before)] if before else []
+    for ending in sorted(seen.endings, key=_ended_at):
+        _end(records, ending, seen)
+    live = [pod for pod in seen.pods if pod.live]
+    if _is_new_run(records[-1] if records else None, seen, live):
+        times = [pod.created_at for pod in live]
+        if seen.active and seen.active.submission_time:
+            times.append(from_nanos(seen.active.submission_time))
+        _begin(records, seen, min(times, default=seen.now))
+    if records:
+        _refresh(records[-1], seen, live, capacity)
+    return records
+
+
+def _ended_at(ending: CoreApplication) -> datetime:
+    times = [change.time for change, _ in core_history(ending)]
+    return from_nanos(max(times, default=ending.submission_time))
+
+
+def _begin(records: list[Record], seen: Sighting, at: datetime) -> None:
+    if records:
+        last = records[-1]
+        if not last.finished_at:
+            _vanish(last, max(at, last.state_since))
+        last.latest, last.due_at, last.suspicions, last.drift, last.out_of_sync = False, None, {}, (), False
+        last.live_pods = last.waiting_pods = 0
+        # A pod that outlived one run dates the next too, and the time is part of the key.
+        at = max(at, last.submitted_at + timedelta(microseconds=1))
+    first = Transition(at, State.SUBMITTED)
+    records.append(
+        Record(app_id=seen.app_id, submitted_at=at, state_since=at, timeline=(first,), checked_at=seen.now)
+    )
+
+
+def _end(records: list[Record], ending: CoreApplication, seen: Sighting) -> None:
+    ended_at, submitted_at = _ended_at(ending), from_nanos(ending.submission_time)
+    last = records[-1] if records else None
+    if last and ended_at < last.submitted_at:
+        return  # of an earlier run
+    if last and last.finished_at and last.state != State.VANISHED and ended_at <= last.finished_at + SAME_MOMENT:
+        return  # known already
+    if (
+        last is None
+        or (last.finished_at and (last.state != State.VANISHED or submitted_at > last.finished_at))
+        or _restarted_without(last, seen, submitted_at)
+    ):
+        _begin(records, seen, submitted_at)
+    record = records[-1]
+    # The id may have been reused, and the new run read, before the feed told us of this end.
+    record.timeline = tuple(t for t in record.timeline if t.at <= ended_at and t.state != State.VANISHED)
+    _take_core(record, ending, seen)
+    record.finished_at = ended_at
+    _release(record)
+    if record.state == State.REJECTED:
+        _explain(record, (rejection(ending.rejected_message),))
+
+
+def _restarted_without(record: Record, seen: Sighting, oldest_pod: datetime) -> bool:
+    """Whether the scheduler has restarted, and what it now lists is younger than our last look."""
+    return bool(record.listed_at and record.instance != seen.instance and oldest_pod > record.listed_at)
+
+
+def _is_new_run(last: Record | None, seen: Sighting, live: list[PodFacts]) -> bool:
+    if last is None:
+        return bool(seen.active or live)
+    if seen.active and not last.finished_at:
+        return _restarted_without(last, seen, from_nanos(seen.active.submission_time))
+    if seen.active and last.finished_at:
+        # A reply read just before the end was reported still describes the run that ended.
+        log = seen.active.state_log
+        return not log or from_nanos(log[0].time) > last.finished_at or last.state == State.VANISHED
+    if last.finished_at and last.state in (State.COMPLETED, State.VANISHED):
+        return any(pod.created_at > last.finished_at for pod in live)
+    return False
+
+
+def _refresh(record: Record, seen: Sighting, live: list[PodFacts], capacity: Capacity) -> None:
+    core = None if record.finished_at else seen.active
+    record.checked_at = seen.now
+    if core:
+        if record.instance not in ("", seen.instance):
+            record.suspicions = {}
+        if not _recovering(record, core, seen, live):
+            _take_core(record, core, seen)
+        record.core_state, record.used, record.pending = core.state, core.used_resource, core.pending_resource
+    elif seen.instance and not record.finished_at:
+        record.core_state = ""
+    _take_pods(record, seen, live, core)
+
+    if record.state in (State.FAILED, State.REJECTED) or record.finished_at:
+        if record.state != State.REJECTED:
+            _explain(record, ())
+    elif seen.instance or not record.instance:  # otherwise the last reason stands, marked stale
+        _explain(record, diagnose(record.state, core, seen.pods, capacity))
+
+    if seen.instance and seen.pods_current:
+        _compare(record, seen, core, capacity)
+    else:
+        record.due_at = seen.now
+
+
+def _recovering(record: Record, core: CoreApplication, seen: Sighting, live: list[PodFacts]) -> bool:
+    """A restarted scheduler walks each application through its first states again; that is no news."""
+    if record.instance in ("", seen.instance):
+        return False
+    return core.state == "New" or (core.state == "Accepted" and record.state == State.RUNNING and any(
+        pod.node for pod in live
+    ))
+
+
+def _take_core(record: Record, core: CoreApplication, seen: Sighting) -> None:
+    state, history = core_state(core), list(core_history(core))
+    if record.instance not in ("", seen.instance):
+        # Skip the steps by which the new process came back to where the application was.
+        reached = next((i for i, (_, step) in enumerate(history) if step == record.state), None)
+        at = from_nanos(history[reached or 0][0].time) if history else seen.now
+        _note(record, Transition(at, record.state, note="The scheduler restarted and took it up again."))
+    known_until = max((t.at for t in record.timeline if t.core or t.note), default=_EPOCH)
+    for change, step in history:
+        at = from_nanos(change.time)
+        repeated = record.timeline and record.timeline[-1].core == change.state
+        if at > known_until and change.state != "New" and not repeated and not _known(record, change.state, at):
+            _note(record, Transition(at, step, change.state))
+    if not record.timeline or record.timeline[-1].state != state:  # such as a gang that shows itself late
+        at = max(from_nanos(history[-1][0].time), known_until) if history else seen.now
+        _note(record, Transition(at, state, core.state))
+    record.core_state, record.instance, record.listed_at = core.state, seen.instance, seen.now
+    record.queue = storable(core.queue_name) or record.queue
+    record.user = storable(core.user) or record.user
+    record.groups = core.groups or record.groups
+
+
+def _known(record: Record, core: str, at: datetime) -> bool:
+    return any(t.core == core and abs(t.at - at) <= SAME_MOMENT for t in record.timeline[-4:])
+
+
+def _note(record: Record, transition: Transition) -> None:
+    if transition.state != record.state:
+        record.state, record.state_since = transition.state, transition.at
+    if transition.state == State.RUNNING and not record.started_at:
+        record.started_at = transition.at
+        record.wait_seconds = max(0.0, (transition.at - record.submitted_at).total_seconds())
+    timeline = (*record.timeline, transition)
+    # An id that a whole namespace shares may run for ever: keep how it began, and the latest steps.
+    record.timeline = timeline if len(timeline) <= MAX_TRANSITIONS else timeline[:3] + timeline[4:]
+
+
+def _take_pods(record: Record, seen: Sighting, live: list[PodFacts], core: CoreApplication | None) -> None:
+    since = record.submitted_at - timedelta(seconds=5)  # a pod is a little older than its submission
+    own = [pod for pod in seen.pods if pod.live or pod.created_at >= since]
+    found = [pod.namespace for pod in sorted(own, key=lambda pod: pod.created_at)]
+    if core and not own:
+        found = [item.pod.namespace for item in (*core.allocations, *core.requests) if item.pod.namespace]
+    record.namespaces = tuple(dict.fromkeys((*record.namespaces, *found)))
+    record.namespace = record.namespaces[0] if record.namespaces else ""
+    record.spans_namespaces = len(record.namespaces) > 1
+    record.user = record.user or next((pod.user for pod in own), "")
+    record.live_pods, record.waiting_pods = len(live), sum(pod.waiting for pod in live)
+    record.shim_state, pod_state = shim_side(own, accepted=record.core_state != "" and not record.finished_at)
+    record.pod_state = pod_state or ""
+
+
+def _explain(record: Record, reasons: tuple[Reason, ...]) -> None:
+    record.reasons, record.reason = reasons, reasons[0].cause if reasons else ""
+
+
+def _release(record: Record) -> None:
+    record.used, record.pending = {}, {}
+    _explain(record, ())
+
+
+def _vanish(record: Record, at: datetime) -> None:
+    """An application that the core was already failing needs no other outcome."""
+    if record.state != State.FAILED:
+        _note(record, Transition(at, State.VANISHED))
+    record.finished_at, record.core_state = at, ""
+    _release(record)
+
+
+def _compare(record: Record, seen: Sighting, core: CoreApplication | None, capacity: Capacity) -> None:
+    found = list(disagreements(record.state, core, seen.pods, lambda pod: bool(capacity.missing_claim(pod))))
+    keys = [disagreement.key for disagreement in found]
+    if core is None and not record.finished_at and not record.live_pods:
+        keys.append(_ABSENT)  # its outcome may still be on its way through the feed
+    first_seen = sorted((record.suspicions.get(key, seen.now), key) for key in keys)
+    record.suspicions = {key: since for since, key in first_seen[:MAX_SUSPICIONS]}
+    lasting = {key for key, since in record.suspicions.items() if seen.now - since >= GRACE}
+    if _ABSENT in lasting:
+        _vanish(record, max(record.suspicions.pop(_ABSENT), record.state_since))
+    record.drift = describe([disagreement for disagreement in found if disagreement.key in lasting])
+    record.out_of_sync = bool(record.drift)
+    record.due_at = min((at + GRACE for key, at in record.suspicions.items() if key not in lasting), default=None)

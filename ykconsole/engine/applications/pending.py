@@ -1,0 +1,229 @@
+"""Why a pod waits: the scheduler's own checks, repeated on its own numbers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
+from typing import Literal, Protocol
+
+from msgspec import Struct, structs
+
+from ykconsole.engine.applications.core import (
+    Allocation,
+    Amounts,
+    CoreApplication,
+    CoreQueue,
+    QueueShare,
+    Usage,
+)
+from ykconsole.engine.applications.lifecycle import State
+from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.engine.quantity import format_cpu, format_memory
+
+MAX_REASONS = 10
+MAX_PODS_PER_REASON = 200
+MAX_QUOTED = 500
+
+
+class Cause(StrEnum):
+    QUEUE_MAX = "queue-max"
+    USER_LIMIT = "user-limit"
+    GROUP_LIMIT = "group-limit"
+    MAX_APPLICATIONS = "max-applications"
+    NO_NODE_LARGE_ENOUGH = "no-node-large-enough"
+    CLUSTER_FULL = "cluster-full"
+    NODE_CONSTRAINTS = "node-constraints"
+    NO_FREE_NODE = "no-free-node"
+    GANG_INCOMPLETE = "gang-incomplete"
+    SCHEDULING_GATES = "scheduling-gates"
+    VOLUMES = "volumes"
+    REJECTED = "rejected"
+    NEVER_REACHED = "never-reached"
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    cause: Cause
+    message: str
+    # The numbers in the message, in the scheduler's units.
+    queue: str = ""
+    resource: str = ""
+    asked: int | None = None
+    used: int | None = None
+    limit: int | None = None
+    pods: tuple[str, ...] = ()  # uids
+
+
+class Capacity(Protocol):
+    """The cluster's numbers. The caller may fetch each when it is first asked for."""
+
+    def queues(self) -> Mapping[str, CoreQueue]: ...
+
+    def usage(self, kind: Literal["user", "group"], name: str) -> Usage: ...
+
+    def node_sizes(self) -> Sequence[Amounts] | None:
+        """Each distinct size of schedulable node, or None if nodes are not known."""
+
+    def missing_claim(self, pod: PodFacts) -> str:
+        """The name of a volume claim of the pod that is absent or being deleted, if any."""
+
+
+def show(resource: str, amount: int) -> str:
+    if resource == "vcore":
+        return f"{format_cpu(amount)} CPU"
+    is_size = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+    return f"{format_memory(amount) if is_size else amount} {resource}"
+
+
+def diagnose(
+    state: State, core: CoreApplication | None, pods: Sequence[PodFacts], capacity: Capacity
+) -> tuple[Reason, ...]:
+    """One reason for each group of waiting pods. The first is that of the pod that has waited longest."""
+    waiting = sorted((pod for pod in pods if pod.waiting), key=lambda pod: (pod.created_at, pod.name))
+    asks = {ask.uid: ask for ask in core.requests} if core else {}
+    if core and state == State.RESERVING and asks:
+        return (_for(_gang(core, capacity), [pod.uid for pod in waiting]),)
+
+    placed = {allocation.uid for allocation in core.allocations} if core else set()
+    groups: dict[Reason, list[str]] = {}
+    by_shape: dict[object, Reason] = {}
+    by_uid = {pod.uid: pod for pod in waiting}
+    # Requests with no pod known are diagnosed only when no pod is known at all: there is no cluster.
+    for uid in by_uid if pods else sorted(asks):
+        reason: Reason | None
+        if core and (ask := asks.get(uid)):
+            shape = (*sorted(ask.resource.items()), *sorted(a.message for a in ask.allocation_log))
+            reason = by_shape.get(shape) or by_shape.setdefault(shape, _blocked(core, ask, capacity))
+        elif uid in placed:
+            reason = _binding(by_uid[uid])
+        else:
+            reason = _unrequested(by_uid[uid], core, capacity)
+        if reason and (reason in groups or len(groups) < MAX_REASONS):
+            groups.setdefault(reason, []).append(uid)
+    return tuple(_for(reason, uids) for reason, uids in groups.items())
+
+
+def rejection(message: str) -> Reason:
+    return Reason(Cause.REJECTED, f"The scheduler rejected it: {message[:MAX_QUOTED] or 'no cause given'}")
+
+
+def gated(pod: PodFacts) -> Reason:
+    return Reason(Cause.SCHEDULING_GATES, f"Held by scheduling gates: {pod.gates.replace(',', ', ')}.")
+
+
+def other_scheduler(name: str) -> Reason:
+    return Reason(Cause.NEVER_REACHED, f"It never reached YuniKorn: its schedulerName is {name}.")
+
+
+def _for(reason: Reason, uids: list[str]) -> Reason:
+    return structs.replace(reason, pods=tuple(uids[:MAX_PODS_PER_REASON]))
+
+
+def _binding(pod: PodFacts) -> Reason | None:
+    message = f"It has a node, and waits for its volumes to be bound: {pod.claims.replace(',', ', ')}."
+    return Reason(Cause.VOLUMES, message) if pod.claims else None
+
+
+def _unrequested(pod: PodFacts, core: CoreApplication | None, capacity: Capacity) -> Reason:
+    if pod.gates:
+        return gated(pod)
+    if claim := capacity.missing_claim(pod):
+        return Reason(Cause.VOLUMES, f"Volume claim {pod.namespace}/{claim} is missing or being deleted.")
+    what = "request for this pod" if core else "such application"
+    return Reason(Cause.NEVER_REACHED, f"It has not reached YuniKorn: the core has no {what}.")
+
+
+def _gang(core: CoreApplication, capacity: Capacity) -> Reason:
+    wanted = sum(group.count for group in core.placeholder_data)
+    placed = sum(allocation.placeholder for allocation in core.allocations)
+    blocked = _blocked(core, min(core.requests, key=lambda ask: (ask.request_time, ask.uid)), capacity)
+    message = f"Gang incomplete: {placed} of {wanted} placeholders are placed. {blocked.message}"
+    return Reason(Cause.GANG_INCOMPLETE, message, blocked.queue, "placeholders", wanted - placed, placed, wanted)
+
+
+def _blocked(core: CoreApplication, ask: Allocation, capacity: Capacity) -> Reason:
+    return next(_obstacles(core, ask, capacity))
+
+
+def _obstacles(core: CoreApplication, ask: Allocation, capacity: Capacity) -> Iterator[Reason]:
+    """In the order in which the scheduler meets them, except that what no waiting can cure comes first."""
+    yield from _too_large(ask.resource, capacity.node_sizes())
+    parts = core.queue_name.split(".")
+    paths = [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+    queues = [queue for path in paths if (queue := capacity.queues().get(path))]
+    # Only an application that has not begun to run is counted against maxapplications.
+    starting = core.state == "Accepted"
+
+    for queue in queues if starting else ():
+        running = queue.running_apps + len(queue.allocating_accepted_apps)
+        if 0 < queue.max_running_apps <= running and core.id not in queue.allocating_accepted_apps:
+            subject = f"Queue {queue.path} is at its maxapplications"
+            yield _too_many(Cause.MAX_APPLICATIONS, subject, queue.path, running, queue.max_running_apps)
+    for cause, who, share in _shares(core, paths, capacity):
+        subject, apps = f"{who} is at its limit in {share.queue_path}", share.running_applications
+        if starting and 0 < share.max_applications <= len(apps) and core.id not in apps:
+            yield _too_many(cause, subject, share.queue_path, len(apps), share.max_applications)
+        yield from _over(cause, subject, share.queue_path, ask.resource, share.used, share.limit)
+    for queue in queues:
+        cause, subject = Cause.QUEUE_MAX, f"Queue {queue.path} is at its maximum"
+        if queue.path == "root":  # whose maximum is the sum of the nodes
+            cause, subject = Cause.CLUSTER_FULL, "The cluster is full"
+        yield from _over(cause, subject, queue.path, ask.resource, queue.allocated_resource, queue.max_resource)
+
+    for attempt in sorted(ask.allocation_log, key=lambda attempt: -attempt.last_occurrence):
+        text = attempt.message[:MAX_QUOTED]
+        # The log never forgets, so only the numbers above can say whether a quota is still the cause.
+        if not text.startswith("Not enough ") and "preempt" not in text.lower():
+            cause = Cause.VOLUMES if "volume" in text.lower() else Cause.NODE_CONSTRAINTS
+            yield Reason(cause, f"No node accepts it: {text}")
+    size = ", ".join(show(name, amount) for name, amount in sorted(ask.resource.items()) if name != "pods")
+    message = f"Its queue and limits have room, but no node has been found with {size or 'a pod slot'} free."
+    yield Reason(Cause.NO_FREE_NODE, message, core.queue_name)
+
+
+def _shares(
+    core: CoreApplication, paths: list[str], capacity: Capacity
+) -> Iterator[tuple[Cause, str, QueueShare]]:
+    def along(share: QueueShare | None) -> Iterator[QueueShare]:
+        if share and share.queue_path in paths:
+            for child in share.children:
+                yield from along(child)
+            yield share
+
+    user = capacity.usage("user", core.user)
+    yield from ((Cause.USER_LIMIT, f"User {core.user}", share) for share in along(user.queues))
+    if group := user.groups.get(core.id):
+        shares = along(capacity.usage("group", group).queues)
+        yield from ((Cause.GROUP_LIMIT, f"Group {group}", share) for share in shares)
+
+
+def _too_many(cause: Cause, subject: str, queue: str, running: int, limit: int) -> Reason:
+    message = f"{subject}: {running} of {limit} applications are running."
+    return Reason(cause, message, queue, "applications", 1, running, limit)
+
+
+def _over(
+    cause: Cause, subject: str, queue: str, asked: Amounts, used: Amounts, limits: Amounts
+) -> Iterator[Reason]:
+    for name in sorted(asked.keys() & limits.keys()):
+        in_use, limit = used.get(name, 0), limits[name]
+        if asked[name] and (short := in_use + asked[name] - limit) > 0:
+            message = (
+                f"{subject}: the pod asks for {show(name, asked[name])}, {show(name, in_use)} of "
+                f"{show(name, limit)} is in use, so it is {show(name, short)} short."
+            )
+            yield Reason(cause, message, queue, name, asked[name], in_use, limit)
+
+
+def _too_large(asked: Amounts, sizes: Sequence[Amounts] | None) -> Iterator[Reason]:
+    if sizes is None or any(all(size.get(n, 0) >= amount for n, amount in asked.items()) for size in sizes):
+        return
+    if not sizes:
+        yield Reason(Cause.NO_NODE_LARGE_ENOUGH, "The cluster has no schedulable node.")
+        return
+    for name, amount in sorted(asked.items()):
+        if amount > (largest := max(size.get(name, 0) for size in sizes)):
+            message = (
+                f"No node is large enough: the pod asks for {show(name, amount)}, "
+                f"and the largest has {show(name, largest)}."
+            )
+            yield Reason(Cause.NO_NODE_LARGE_ENOUGH, message, resource=name, asked=amount, limit=largest)
+    together = " and ".join(show(name, amount) for name, amount in sorted(asked.items()) if name != "pods")
+    yield Reason(Cause.NO_NODE_LARGE_ENOUGH, f"No node is large enough: none has {together} together.")

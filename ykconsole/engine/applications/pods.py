@@ -1,0 +1,41 @@
+"""What the lifecycle needs to know about a pod."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+ENDED_PHASES = ("Succeeded", "Failed")
+# The `status.reason` values that the shim writes when it fails an application's pods.
+SHIM_FAILURES = ("ApplicationRejected", "ResourceReservationTimeout")
+
+
+class PodFacts(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    created_at: datetime
+    phase: str = "Pending"
+    status_reason: str = ""
+    node: str = ""
+    gates: str = ""  # comma-separated, as are the claims
+    claims: str = ""
+    placeholder: bool = False
+    terminating: bool = False
+    user: str = ""
+
+    @property
+    def live(self) -> bool:
+        return self.phase not in ENDED_PHASES
+
+    @property
+    def waiting(self) -> bool:
+        return self.live and not self.node and not self.terminating
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def count_pods(names: Sequence[object]) -> str:
+    others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    return f"{names[0]}{others}"
