@@ -3,22 +3,24 @@
 So tasks take no arguments, a lost message costs one period, and a repeated one costs nothing.
 """
 
-import fcntl
 import logging
 import threading
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from celery import Celery, beat
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db import close_old_connections, connection
+from django.db import close_old_connections
 from django.dispatch import Signal
 from kombu.exceptions import KombuError
 from redis.exceptions import RedisError
+
+from ykconsole.locks import exclusive
+
+__all__ = ["Lane", "Periodic", "Scheduler", "app", "exclusive", "periodic", "stopping", "task_ended"]
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +69,7 @@ class Periodic:
         self.function, self.seconds, self.lane, self.alone = function, seconds, lane, alone
         self.name = f"{function.__module__}.{function.__name__}".removeprefix("ykconsole.").replace(".tasks", "")
         self._state, self._running, self._wanted = threading.Lock(), False, False
+        self._complaints: dict[str, str] = {}
         self._task = app.task(name=self.name)(lambda: self._serve())
         self.declared[self.name] = self
 
@@ -83,9 +86,16 @@ class Periodic:
                 if not broker.default_channel.queue_declare(self.name).message_count:
                     self._task.apply_async(queue=self.name, connection=broker, retry=False)
         except (KombuError, RedisError, OSError) as error:
-            log.warning("The broker did not take %s: %s", self.name, error)
+            self._complain("cannot reach the broker", error)
             return False
+        self._complaints.pop("cannot reach the broker", None)
         return True
+
+    def _complain(self, trouble: str, error: Exception, trace: bool = False) -> None:
+        """Log an outage when it starts or changes, not on every tick."""
+        if self._complaints.get(trouble) != str(error):
+            log.error("%s %s: %s", self.name, trouble, error, exc_info=trace)
+        self._complaints[trouble] = str(error)
 
     def _serve(self) -> None:
         """Messages that arrive during a run add up to one more run, in the thread that is already at it."""
@@ -106,12 +116,10 @@ class Periodic:
         failure = None
         try:
             self()
-        except DatabaseError as error:
-            failure = error
-            log.error("%s cannot use the database: %s", self.name, error)
+            self._complaints.pop("failed", None)
         except Exception as error:
             failure = error
-            log.exception("%s failed", self.name)
+            self._complain("failed", error, trace=not isinstance(error, DatabaseError))
         task_ended.send_robust(self, error=failure)
         close_old_connections()
 
@@ -126,54 +134,21 @@ def periodic(
     return lambda function: Periodic(function, seconds, lane, alone)
 
 
-@contextmanager
-def exclusive(name: str) -> Iterator[bool]:
-    """Yield whether this caller got the named lock. It never waits, and a dead holder's lock frees itself."""
-    with (_advisory_lock if connection.vendor == "postgresql" else _file_lock)(name) as held:
-        yield held
-
-
-@contextmanager
-def _advisory_lock(name: str) -> Iterator[bool]:
-    key = zlib.crc32(name.encode())
-    with connection.cursor() as cursor:
-        # Without keep-alives, PostgreSQL would keep the lock of a vanished node for two hours.
-        cursor.execute(
-            "SELECT pg_try_advisory_lock(%s), set_config('tcp_keepalives_idle', '20', false),"
-            " set_config('tcp_keepalives_interval', '2', false)",
-            [key],
-        )
-        held = cursor.fetchone()[0]
-    try:
-        yield held
-    finally:
-        if held:
-            with suppress(DatabaseError), connection.cursor() as cursor:  # a broken session holds no lock
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
-
-
-@contextmanager
-def _file_lock(name: str) -> Iterator[bool]:
-    folder = settings.ENVIRONMENT.data_dir / "locks"
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / name).open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held = True
-        except BlockingIOError:
-            held = False
-        yield held
-
-
 class Scheduler(beat.Scheduler):  # type: ignore[misc]
     """Beat with nothing on disk: every task is due at the start, and a tick is a nudge."""
 
-    def setup_schedule(self) -> None:
+    producer = None  # the base class would connect here, and wait for a broker that is down
+
+    def __init__(self, app: Celery, lane: str | None = None) -> None:
+        super().__init__(app, lazy=True)
         never = datetime.fromtimestamp(0, UTC)
         for task in Periodic.declared.values():
-            self.add(name=task.name, task=task.name, schedule=task.seconds, last_run_at=never)
-
-    producer = None  # the base class would connect here, and wait for a broker that is down
+            if lane in (None, task.lane):
+                self.add(name=task.name, task=task.name, schedule=task.seconds, last_run_at=never)
 
     def apply_entry(self, entry: beat.ScheduleEntry, producer: object = None) -> None:
         Periodic.declared[entry.task].nudge()
+
+    def run(self) -> None:
+        while not stopping.wait(self.tick()):
+            pass

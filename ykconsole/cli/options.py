@@ -1,0 +1,108 @@
+"""Options and arguments that several commands share."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# More than the engine accepts, so that it is the one to name the limit, yet an endless stream is cut off.
+MOST_BYTES_READ = 32 << 20
+
+
+def variable_of(name: str) -> str:
+    return "YKCONSOLE_" + name.removeprefix("--").replace("-", "_").upper()
+
+
+def option(*names: str, **settings: Any) -> Callable[[F], F]:
+    """An option that can also be given as YKCONSOLE_<OPTION>."""
+    long = next(name for name in names if name.startswith("--")).partition("/")[0]
+    return click.option(*names, envvar=variable_of(long), show_envvar=True, show_default=True, **settings)
+
+
+def export(name: str, value: object) -> None:
+    if value is None or value is False:
+        os.environ.pop(variable_of(name), None)
+    else:
+        os.environ[variable_of(name)] = "true" if value is True else str(value)
+
+
+def setting(name: str, **settings: Any) -> Callable[[F], F]:
+    """An option that is checked and then exported, for Django's settings and for child processes."""
+    return option(name, expose_value=False, callback=lambda _, __, value: export(name, value), **settings)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def http_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("give a scheme, host and port, such as http://yunikorn-service.yunikorn:9080")
+    return text
+
+
+def namespace_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise ValueError(f"{text!r} is not the name of a namespace")
+    return text
+
+
+PORT = click.IntRange(1, 65535)
+
+data_dir = setting(
+    "--data-dir",
+    type=click.Path(file_okay=False, resolve_path=True),
+    help="Holds the SQLite database, the embedded broker and keys.  [default: ~/.local/share/ykconsole]",
+)
+site = together(
+    setting("--namespace", type=namespace_name, metavar="NAME", help="Ours.  [default: ykconsole]"),
+    setting("--yunikorn-namespace", type=namespace_name, metavar="NAME", help="[default: yunikorn]"),
+)
+cluster = together(
+    # Checked when it is read, since --demo must start whatever the variable says.
+    setting("--kubeconfig", metavar="FILE", help="Connect to this cluster. ~/.kube/config is never assumed."),
+    setting("--in-cluster", is_flag=True, help="Connect with the pod's service account."),
+    setting("--relaxed-x509", is_flag=True, help="Accept an API server certificate without key identifiers."),
+    site,
+)
+message = option("-m", "--message", default="", help="Why, for the history.")
+discard_draft = option("--discard-draft", is_flag=True, help="Go ahead even if unpublished edits are lost.")
+output = option("-o", "--output", type=click.Choice(["text", "json"]), default="text")
+
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+files = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+
+
+def read_files(names: Iterable[str]) -> list[tuple[str, bytes]]:
+    """Each file's name and content. `-` is standard input."""
+    names = list(names)
+    if names.count("-") > 1:
+        raise click.UsageError("standard input (-) can be read only once")
+    return [
+        ("standard input", click.get_binary_stream("stdin").read(MOST_BYTES_READ))
+        if name == "-"
+        else (click.format_filename(name), _read(Path(name)))
+        for name in names
+    ]
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MOST_BYTES_READ)
+
+
+def warn(warnings: Iterable[object]) -> None:
+    for warning in warnings:
+        click.echo(f"Warning: {warning}", err=True)

@@ -1,0 +1,215 @@
+"""The commands that keep running: `up`, and each role by itself."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from ykconsole.cli import options
+from ykconsole.cli.options import PORT, option, setting
+from ykconsole.cli.startup import checked_environment, close_database, open_database
+
+LANES = ("delivery", "observation")
+# What would take the demo to a real cluster, database or broker.
+NOT_FOR_DEMO = (
+    *("kubeconfig", "in_cluster", "scheduler_url", "webhook_url", "webhook_service", "webhook_tls_dir"),
+    *("database_url", "database_url_file", "redis_url", "redis_url_file"),
+)
+
+# Every role takes all of these, so that one set of options serves for each.
+shared = options.together(
+    setting("--port", type=PORT, default=8000, help="The console's."),
+    setting("--webhook-port", type=PORT, default=9089, help="The webhook's (TLS)."),
+    setting("--bind", default="127.0.0.1", metavar="ADDRESS", help="Where to listen."),
+    options.cluster,
+    setting("--scheduler-url", type=options.http_url, metavar="URL", help="YuniKorn's REST API."),
+    setting("--webhook-url", metavar="URL", help="Register the webhook at this https://host:port."),
+    setting("--webhook-service", metavar="NAME", help="Register the webhook behind this Service."),
+    setting("--webhook-failure-policy", type=click.Choice(["Ignore", "Fail"]), default="Ignore"),
+    setting("--webhook-exclude-namespaces", metavar="A,B", help="Namespaces that never fail closed."),
+    setting("--webhook-owner", metavar="NAME", help="A ClusterRole that takes the registrations with it."),
+    setting("--webhook-tls-dir", metavar="FOLDER", help="Has tls.crt, tls.key and ca.crt, replacing our CA."),
+    setting(
+        "--webhook-drain-seconds",
+        type=click.FloatRange(0, 600),
+        metavar="SECONDS",
+        help="How long the cluster may take to notice a replica leave.  [default: 5; for up, 0.5]",
+    ),
+    setting("--replica-name", metavar="NAME", help="The webhook's.  [default: host name and port]"),
+    setting("--console-processes", type=click.IntRange(1, 64), default=1),
+    options.data_dir,
+)
+
+
+def _given(name: str, default: str = "") -> Any:
+    return os.environ.get(options.variable_of(name)) or default
+
+
+def _lane_commands() -> dict[str, list[str]]:
+    return {f"{lane} worker": ["worker", "--lane", lane] for lane in LANES}
+
+
+@click.command()
+@shared
+@option("--demo", is_flag=True, help="Labelled sample data in a folder of its own, and no cluster.")
+def up(demo: bool) -> None:
+    """Run the console, the webhook and the worker together."""
+    from ykconsole.cli.supervisor import free_address, is_listening, supervise
+
+    if demo:
+        _enter_demo()
+    environment = checked_environment()
+    port, webhook_port = int(_given("port")), int(_given("webhook-port"))
+    if port == webhook_port:
+        raise click.UsageError("--port and --webhook-port must differ")
+    address = free_address(_given("bind"), port, "--port")
+    free_address(address, webhook_port, "--webhook-port")
+    _check_cluster()
+    _prepare_database(demo)
+
+    from django.conf import settings
+
+    options.export("secret-key-file", None)
+    options.export("secret-key", settings.SECRET_KEY)
+    options.export("webhook-drain-seconds", _given("webhook-drain-seconds", "0.5"))
+    options.export("beat", True)
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    host = f"[{reachable}]" if ":" in reachable else reachable
+    supervise(
+        {"console": ["console"], "webhook": ["webhook", "--unregister-on-exit"], **_lane_commands()},
+        ready=lambda: is_listening(reachable, port) and is_listening(reachable, webhook_port),
+        announce=lambda: click.echo(
+            f"Console  http://{host}:{port}\nWebhook  https://{host}:{webhook_port}\n"
+            f"Cluster  {_describe_cluster()}\nData     {environment.data_dir}\nPress Ctrl-C to stop."
+        ),
+    )
+
+
+def _enter_demo() -> None:
+    context = click.get_current_context()
+    for name in NOT_FOR_DEMO:
+        if context.get_parameter_source(name) == ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--demo has no cluster, so it cannot take --{name.replace('_', '-')}")
+        options.export(name, None)
+    options.export("data-dir", checked_environment().data_dir / "demo")
+    options.export("demo", True)
+
+
+def _check_cluster() -> None:
+    from ykconsole.cluster.kube import connect
+
+    if not connect(checked_environment()) and (_given("webhook-url") or _given("webhook-service")):
+        raise click.UsageError("registering the webhook needs --kubeconfig or --in-cluster")
+
+
+def _describe_cluster() -> str:
+    if not checked_environment().has_cluster:
+        return "none: revisions go to a file in the data folder"
+    registered = _given("webhook-url") or _given("webhook-service")
+    advice = f"registering {registered}" if registered else "the webhook is not registered without --webhook-url"
+    return f"{_given('kubeconfig', 'this one')}; {advice}"
+
+
+def _prepare_database(demo: bool) -> None:
+    open_database(upgrade=True)
+    from ykconsole.accounts.users import create_first_admin
+
+    if password := create_first_admin():
+        click.echo(f"Sign in as admin with the password {password}")
+        click.echo("It is shown only now; `ykconsole reset-password` makes a new one.")
+    if demo:
+        from ykconsole.ui.demo import seed
+
+        seed()
+    close_database()
+
+
+@click.command()
+@shared
+def console() -> None:
+    """Serve the pages and the REST API."""
+    from ykconsole.cli.serving import prepare, serve_console
+    from ykconsole.cli.supervisor import free_address, stop_with_parent
+    from ykconsole.web.configuration import require_shared_secret_key
+
+    stop_with_parent()
+    require_shared_secret_key()
+    address = free_address(_given("bind"), int(_given("port")), "--port")
+    prepare()
+    serve_console(address, int(_given("port")), int(_given("console-processes")))
+
+
+@click.command()
+@shared
+@option("--unregister-on-exit", is_flag=True, help="For a sole replica: remove the registrations on exit.")
+def webhook(unregister_on_exit: bool) -> None:
+    """Serve the admission webhook. It needs no database, broker or worker."""
+    from webhook.options import Options
+    from webhook.server import serve
+    from ykconsole.cli.supervisor import stop_with_parent
+
+    stop_with_parent()
+    excluded = (name.strip() for name in _given("webhook-exclude-namespaces").split(","))
+    chosen = Options(
+        bind=_given("bind"),
+        port=int(_given("webhook-port")),
+        url=_given("webhook-url"),
+        service=_given("webhook-service"),
+        failure_policy=_given("webhook-failure-policy"),
+        exclude_namespaces=tuple(filter(None, excluded)),
+        owner=_given("webhook-owner"),
+        tls_dir=Path(folder) if (folder := _given("webhook-tls-dir")) else None,
+        drain_seconds=float(_given("webhook-drain-seconds", str(Options().drain_seconds))),
+        replica_name=_given("replica-name"),
+        unregister_on_exit=unregister_on_exit,
+    )
+    serve(checked_environment(), chosen)
+
+
+@click.command()
+@shared
+@option("--beat/--no-beat", default=True, help="Also send the periodic ticks. Doubling them does no harm.")
+@option("--lane", type=click.Choice(LANES), help="Run only this half of the worker.")
+def worker(beat: bool, lane: str | None) -> None:
+    """Deliver revisions and follow the cluster."""
+    from ykconsole.cli.supervisor import stop_with_parent, supervise
+
+    if lane is None:
+        _check_cluster()
+        options.export("beat", str(beat))
+        supervise(_lane_commands())
+        return
+    from ykconsole.cli.serving import prepare, serve_lane
+
+    stop_with_parent()
+    prepare()
+    serve_lane(lane, beat)
+
+
+@click.command()
+@shared
+def beat() -> None:
+    """Send the periodic ticks, for workers that run with --no-beat."""
+    from ykconsole.cli.serving import serve_beat
+
+    serve_beat()
+
+
+@click.command("worker-health")
+@options.data_dir
+@option("--max-age", type=click.IntRange(1), default=120, metavar="SECONDS")
+def worker_health(max_age: int) -> None:
+    """Fail unless each lane of this host's worker has finished a task lately. For a liveness probe."""
+    from ykconsole.delivery.pulse import last_pulse
+
+    data_dir = checked_environment().data_dir
+    for lane in LANES:
+        if time.time() - last_pulse(data_dir, lane) > max_age:
+            raise click.ClickException(f"the {lane} worker has finished no task in the last {max_age} s")
+    click.echo("ok")
+
+
+COMMANDS = [up, console, webhook, worker, beat, worker_health]

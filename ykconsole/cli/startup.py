@@ -1,0 +1,72 @@
+"""Bringing up what a command needs: Django, a migrated database, a cluster."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from ykconsole.cluster.environment import Environment
+    from ykconsole.cluster.kube import Kube
+
+
+def load_django() -> None:
+    import django
+
+    # Not setdefault: a shell that works on another Django project has this set.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "ykconsole.settings"
+    django.setup()
+
+
+def open_database(upgrade: bool = False) -> None:
+    """Load Django, and set up an empty database. One that holds data is migrated only with `upgrade`."""
+    load_django()
+    from django.core.management import call_command
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    from ykconsole.locks import exclusive
+
+    while True:
+        executor = MigrationExecutor(connection)
+        if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            return
+        with exclusive("migrate") as held:
+            if held:
+                executor = MigrationExecutor(connection)
+                behind = executor.migration_plan(executor.loader.graph.leaf_nodes())
+                if behind and executor.loader.applied_migrations and not upgrade:
+                    raise click.ClickException("the database is from an older version: run `ykconsole migrate`")
+                call_command("migrate", verbosity=0, skip_checks=True)
+                return
+        time.sleep(0.2)
+
+
+def close_database() -> None:
+    """Before a fork or a long wait: neither a connection nor a pool's threads would survive it."""
+    from django.db import connection
+
+    connection.close()
+    if close_pool := getattr(connection, "close_pool", None):
+        close_pool()
+
+
+def checked_environment() -> "Environment":
+    from ykconsole.cluster.environment import read_environment
+
+    environment = read_environment()
+    if environment.kubeconfig and environment.in_cluster:
+        raise click.UsageError("give --kubeconfig or --in-cluster, not both")
+    if environment.kubeconfig and not Path(environment.kubeconfig).expanduser().is_file():
+        raise click.BadParameter(f"{environment.kubeconfig} is not a file", param_hint="--kubeconfig")
+    return environment
+
+
+def required_cluster() -> "Kube":
+    from ykconsole.cluster.kube import connect
+
+    if kube := connect(checked_environment()):
+        return kube
+    raise click.UsageError("name the cluster with --kubeconfig or --in-cluster")

@@ -1,0 +1,94 @@
+"""Running several roles as child processes that live and stop together."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import click
+
+PARENT_VARIABLE = "YKCONSOLE_SUPERVISOR_PID"
+# Within Kubernetes' default grace period, and longer than any one call to the cluster.
+STOP_SECONDS = 20
+
+
+def supervise(
+    commands: Mapping[str, Sequence[str]],
+    ready: Callable[[], bool] = lambda: True,
+    announce: Callable[[], None] = lambda: None,
+) -> None:
+    """Return after a signal to stop. If a child ends by itself, stop the others and raise."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+            signal.signal(number, lambda received, _: signals.append(received))
+    environment = os.environ | {PARENT_VARIABLE: str(os.getpid())}
+    children: dict[str, subprocess.Popen[bytes]] = {}
+    try:
+        for name, words in commands.items():
+            command = [sys.executable, sys.argv[0], *words]
+            children[name] = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+        announced = False
+        while not signals:
+            for name, child in children.items():
+                # Ctrl-C reaches the children too, and one of them may be quicker than we are.
+                if child.poll() is not None and not signals:
+                    raise click.ClickException(f"the {name} {_ending(child.returncode)}, so all roles stopped")
+            if not announced and (announced := ready()):
+                announce()
+            time.sleep(0.1)
+    finally:
+        _stop(list(children.values()))
+
+
+def _ending(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def _stop(children: list[subprocess.Popen[bytes]]) -> None:
+    for child in children:
+        child.terminate()
+    deadline = time.monotonic() + STOP_SECONDS
+    for child in children:
+        try:
+            child.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            child.kill()
+            child.wait()
+
+
+def stop_with_parent() -> None:
+    """A supervisor that was killed cannot stop its children, and they would keep its ports."""
+    if parent := os.environ.pop(PARENT_VARIABLE, None):
+
+        def watch() -> None:
+            while os.getppid() == int(parent):
+                time.sleep(0.5)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def free_address(host: str, port: int, port_option: str) -> str:
+    """The IP address to listen on. Granian would share a port that is in use without a word."""
+    try:
+        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        socket.create_server(address[:2], family=family).close()
+    except (OSError, UnicodeError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise click.ClickException(
+            f"cannot listen on {host} port {port}: {cause}. Change {port_option} or --bind."
+        ) from None
+    return str(address[0])
+
+
+def is_listening(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True
