@@ -128,12 +128,19 @@ ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_USER_MODEL_EMAIL_FIELD = None
 ACCOUNT_SIGNUP_FIELDS = ["username*", "password1*"]
+ACCOUNT_ADAPTER = "ykconsole.accounts.signin.Adapter"
+ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
+ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "30/m/ip,5/5m/key"}
+SOCIALACCOUNT_ADAPTER = "ykconsole.accounts.sso.Adapter"
+# A link, since the content security policy does not let a form lead to another site.
+SOCIALACCOUNT_LOGIN_ON_GET = True
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": env.oidc_apps()}}
 OIDC_GROUPS_CLAIM = env.text("OIDC_GROUPS_CLAIM", "groups")
 OIDC_ROLE_GROUPS = {role: env.words(f"OIDC_{role.upper()}_GROUPS") for role in ("admin", "editor", "viewer")}
 
 # API
 
+FILTERS_EMPTY_CHOICE_LABEL = "Any"
 REST_FRAMEWORK = {
     # The gate has authenticated and authorised the request before any view runs.
     "DEFAULT_AUTHENTICATION_CLASSES": ["ykconsole.accounts.gate.ApiAuthentication"],
@@ -153,7 +160,5 @@ SPECTACULAR_SETTINGS = {
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
-    "SWAGGER_UI_DIST": "SIDECAR",
-    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "POSTPROCESSING_HOOKS": ["ykconsole.web.api.schema.add_shared_parts"],
 }

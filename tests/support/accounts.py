@@ -38,7 +38,7 @@ def api_as(db):
 
     def authorise(role):
         actor = Actor(role, role, user_id=user_with(role).pk)
-        _, secret = create_token("tests", role, actor=actor, personal=True)
+        _, secret = create_token("tests", role, actor=actor)
         client = APIClient()
         client.credentials(HTTP_AUTHORIZATION=f"Bearer {secret}")
         return client

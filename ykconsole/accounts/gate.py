@@ -57,6 +57,10 @@ def address_of(request: HttpRequest) -> str:
     return str(address or request.META.get("REMOTE_ADDR", ""))[:45]
 
 
+def stranger(request: HttpRequest) -> Actor:
+    return Actor("not signed in", "", address_of(request))
+
+
 def actor_for(user: User, request: HttpRequest) -> Actor:
     return Actor(user.username, user.current_role, address_of(request), user.pk)
 

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 from datetime import timedelta
 
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -13,7 +12,7 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.models import Token
 from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, require
 from ykconsole.engine.problems import Invalid, Problem
-from ykconsole.web.errors import problems_in
+from ykconsole.web.errors import check_model
 
 DEFAULT_DAYS = 90
 MOST_DAYS = 3650
@@ -28,28 +27,23 @@ def create_token(
     *,
     days: int | None = DEFAULT_DAYS,
     actor: Actor = COMMAND_LINE,
-    personal: bool = False,
+    service: bool = False,
 ) -> tuple[Token, str]:
-    """Return the token and its secret. A personal one acts as the actor's user; `days=None` never expires."""
+    """Return the token and its secret. It acts as the actor's user, unless it is for a service or there is none."""
     if days is not None and not 1 <= days <= MOST_DAYS:
         raise Invalid([Problem("days", f"must be from 1 to {MOST_DAYS}")])
-    if personal and actor.user_id is None:
-        raise Invalid([Problem("personal", "you are not acting as a user, so the token cannot have one")])
     secret = f"yk_{secrets.token_urlsafe(32)}"
     token = Token(
         name=name,
         role=role,
-        user_id=actor.user_id if personal else None,
+        user_id=None if service else actor.user_id,
         digest=_digest(secret),
         prefix=secret[:9],
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
-    try:
-        token.full_clean()
-    except ValidationError as error:
-        raise Invalid(problems_in(error.message_dict)) from None
+    check_model(token)
     require(actor, role, f"create a token with the {role} role")
-    if not personal:
+    if token.user_id is None:
         require(actor, Role.ADMIN, "create a token that belongs to no user")
     if actor.token_id:
         # Otherwise a leaked token could outlast its own expiry or revocation.

@@ -6,12 +6,13 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import InterfaceError, OperationalError
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from ykconsole.engine.problems import Problem, join_path
+from ykconsole.engine.problems import Invalid, Problem, join_path
 
 
 class Refusal(Exception):
@@ -50,6 +51,13 @@ def problems_in(errors: Any, path: str = "") -> Iterator[Problem]:
             yield from problems_in(nested, path if isinstance(nested, str) else f"{path}[{index}]")
     else:
         yield Problem(path, str(errors))
+
+
+def check_model(instance: Model) -> None:
+    try:
+        instance.full_clean()
+    except ValidationError as error:
+        raise Invalid(problems_in(error.message_dict)) from None
 
 
 def is_for_programs(request: HttpRequest) -> bool:

@@ -1,4 +1,5 @@
 from django.urls import path
+from django.views.generic import TemplateView
 from drf_spectacular.views import SpectacularAPIView
 
 from ykconsole.web import probes
@@ -9,6 +10,7 @@ urlpatterns = [
     path("healthz", probes.Health.as_view(), name="health"),
     path("readyz", probes.Readiness.as_view(), name="readiness"),
     path("metrics", probes.Metrics.as_view(), name="metrics"),
+    path("api-browser/", TemplateView.as_view(template_name="web/api_browser.html"), name="api-browser"),
     path(
         "api/v1/schema",
         SpectacularAPIView.as_view(renderer_classes=[JsonRenderer, YamlRenderer]),

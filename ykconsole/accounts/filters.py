@@ -1,0 +1,27 @@
+"""Filters that the pages and the API share."""
+
+from datetime import UTC, date, datetime, time
+
+from django.db.models import QuerySet
+from django.forms import DateInput
+from django_filters import rest_framework as filters
+
+from ykconsole.accounts.models import AuditEntry
+from ykconsole.accounts.roles import Role
+
+
+class UserFilter(filters.FilterSet):  # type: ignore[misc]
+    role = filters.ChoiceFilter(label="Role", choices=Role.choices)
+
+
+class TokenFilter(UserFilter):
+    user = filters.CharFilter("user__username", label="User")
+
+
+class AuditFilter(filters.FilterSet):  # type: ignore[misc]
+    actor = filters.CharFilter(label="Who")
+    action = filters.CharFilter(label="Action starts with", lookup_expr="startswith")
+    since = filters.DateFilter("at", label="Since", method="on_or_after", widget=DateInput({"type": "date"}))
+
+    def on_or_after(self, entries: QuerySet[AuditEntry], name: str, day: date) -> QuerySet[AuditEntry]:
+        return entries.filter(at__gte=datetime.combine(day, time(), UTC))

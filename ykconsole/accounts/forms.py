@@ -1,0 +1,63 @@
+from typing import Any
+
+from django import forms
+
+from ykconsole.accounts.roles import Role
+from ykconsole.accounts.tokens import DEFAULT_DAYS, MOST_DAYS
+
+ROLE_HELP = (
+    "Viewers read and explain. Editors also change the draft and publish. "
+    "Admins also manage identity settings, drift and users."
+)
+
+
+def _new_password(label: str, **options: Any) -> forms.CharField:
+    options.setdefault("help_text", "At least 12 characters.")
+    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(label=label, strip=False, max_length=1000, widget=widget, **options)
+
+
+class NewUserForm(forms.Form):
+    username = forms.CharField(max_length=150, help_text="Letters, digits and @ . + - _")
+    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP)
+    password = _new_password("Password")
+
+
+class UserForm(forms.Form):
+    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP)
+    password = _new_password("New password", required=False, help_text="Leave empty to keep the present one.")
+    is_active = forms.BooleanField(
+        label="Active", required=False, help_text="An inactive user cannot sign in, and their tokens stop working."
+    )
+
+
+class PasswordForm(forms.Form):
+    current = forms.CharField(
+        label="Current password", strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
+    )
+    password = _new_password("New password")
+    again = _new_password("New password again", help_text="")
+
+    def clean_again(self) -> str:
+        again: str = self.cleaned_data["again"]
+        if again != self.cleaned_data.get("password"):
+            raise forms.ValidationError("The two passwords differ.")
+        return again
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=100, help_text="What the token is for, such as the pipeline using it.")
+    role = forms.ChoiceField(choices=Role.choices, help_text="Pick the least that the job needs.")
+    days = forms.IntegerField(
+        label="Expires after",
+        required=False,
+        initial=DEFAULT_DAYS,
+        min_value=1,
+        max_value=MOST_DAYS,
+        help_text="Days. Leave empty for a token that never expires.",
+    )
+    service = forms.BooleanField(
+        label="Service token",
+        required=False,
+        help_text="Belongs to no user, so it keeps working after you leave or your role changes.",
+    )

@@ -1,0 +1,107 @@
+"""Single sign-on by OpenID Connect. A person is known by `sub`, and their groups decide their role."""
+
+import logging
+import re
+from typing import Any, NoReturn
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.providers.openid_connect import views
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import logout
+from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_GET
+
+from ykconsole.accounts import audit
+from ykconsole.accounts.gate import address_of, stranger
+from ykconsole.accounts.models import User
+from ykconsole.accounts.roles import Actor
+from ykconsole.accounts.users import FIRST_ADMIN
+
+logger = logging.getLogger(__name__)
+
+
+@login_not_required
+@require_GET
+def start(request: HttpRequest, provider_id: str) -> HttpResponse:
+    return _through_provider(views.login, request, provider_id)
+
+
+@login_not_required
+@require_GET
+def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
+    return _through_provider(views.callback, request, provider_id)
+
+
+def _through_provider(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:
+    try:
+        response: HttpResponse = view(request, provider_id)
+    except OSError as error:  # every error of the requests library is one
+        logger.warning("The identity provider cannot be read: %s", error)
+        return _back_to_sign_in(request, "The identity provider is not answering. Try again, or use a password.")
+    return response
+
+
+def _back_to_sign_in(request: HttpRequest, reason: str) -> HttpResponse:
+    messages.error(request, reason)
+    return redirect(settings.LOGIN_URL)
+
+
+def role_for(claims: dict[str, Any]) -> str:
+    """The highest role that any of the person's groups is mapped to."""
+    groups = claims.get(settings.OIDC_GROUPS_CLAIM)
+    groups = groups if isinstance(groups, list) else [groups]
+    mapping: dict[str, list[str]] = settings.OIDC_ROLE_GROUPS
+    return next((role for role, mapped in mapping.items() if any(group in groups for group in mapped)), "")
+
+
+def _free_name(claims: dict[str, Any]) -> str:
+    """A name is only a label: matching one never leads into an existing account."""
+    wanted = claims.get("preferred_username") or claims.get("email") or claims["sub"]
+    name = stem = re.sub(r"[^\w.@+-]", "-", str(wanted), flags=re.ASCII)[:140]
+    number = 1
+    while name.lower() == FIRST_ADMIN or User.objects.filter(username__iexact=name).exists():
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        # allauth can also attach a provider's account to whoever is signed in; we never do.
+        sociallogin.state["process"] = "login"
+        data = sociallogin.account.extra_data
+        claims = data.get("id_token", {}) | data.get("userinfo", {})
+        role = role_for(claims)
+        provider = Actor("identity provider", "", address_of(request))
+        with transaction.atomic():
+            user = sociallogin.user
+            if sociallogin.is_existing and user.role != role:
+                audit.record(provider, "user.update", user.username, f"role {user.role or 'none'} to {role or 'none'}")
+                user.role = role
+                user.save(update_fields=["role"])
+            elif not sociallogin.is_existing and role:
+                user = sociallogin.user = User(username=_free_name(claims), role=role, single_sign_on=True)
+                user.set_unusable_password()
+                sociallogin.save(request, connect=True)
+                audit.record(provider, "user.create", user.username, f"role {role}")
+        name = user.username if user.pk else str(claims.get("preferred_username") or claims["sub"])
+        if not role:
+            self._refuse(request, name, "None of your groups has a role here. Ask an admin to map one.")
+        if not user.is_active:
+            self._refuse(request, name, "Your account is deactivated.")
+
+    def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> NoReturn:
+        # Not the exception's text, which may quote a token.
+        cause = type(details["exception"]).__name__ if details.get("exception") else request.GET.get("error")
+        logger.warning("Single sign-on failed: %s", cause or "unknown or expired state")
+        raise ImmediateHttpResponse(_back_to_sign_in(request, "Single sign-on did not complete. Try again."))
+
+    def _refuse(self, request: HttpRequest, name: str, reason: str) -> NoReturn:
+        audit.record(stranger(request), "session.refuse", name, reason)
+        logout(request)
+        raise ImmediateHttpResponse(_back_to_sign_in(request, reason))

@@ -1,0 +1,102 @@
+"""Changes to users. Pages, the API and the commands all go through here."""
+
+import secrets
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from ykconsole.accounts import audit
+from ykconsole.accounts.models import User
+from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role
+from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.web.errors import Conflict, check_model
+
+FIRST_ADMIN = "admin"
+
+
+@transaction.atomic
+def create_user(username: str, role: str, password: str, actor: Actor, is_active: bool = True) -> User:
+    if User.objects.filter(username__iexact=username).exists():
+        raise Invalid([Problem("username", "That name is taken.")])
+    user = User(username=username, role=role, is_active=is_active)
+    _set_password(user, password)
+    check_model(user)
+    user.save()
+    audit.record(actor, "user.create", username, f"role {role}")
+    return user
+
+
+@transaction.atomic
+def update_user(
+    user: User, actor: Actor, role: str | None = None, is_active: bool | None = None, password: str = ""
+) -> User:
+    """Change what is given. A new password ends the user's sessions."""
+    admins = _lock_admins()
+    user.refresh_from_db()
+    changes = []
+    if role is not None and role != user.role:
+        if user.single_sign_on:
+            raise Invalid([Problem("role", "This user's role follows their groups at the identity provider.")])
+        changes.append(f"role {user.role} to {role}")
+        user.role = role
+    if is_active is not None and is_active != user.is_active:
+        changes.append("activated" if is_active else "deactivated")
+        user.is_active = is_active
+    if password:
+        _set_password(user, password)
+        changes.append("new password")
+    if user.current_role != Role.ADMIN:
+        _keep_an_admin(admins, user)
+    if changes:
+        user.save()
+        audit.record(actor, "user.update", user.username, ", ".join(changes))
+    return user
+
+
+@transaction.atomic
+def delete_user(user: User, actor: Actor) -> None:
+    _keep_an_admin(_lock_admins(), user)
+    audit.record(actor, "user.delete", user.username)
+    user.delete()
+
+
+@transaction.atomic
+def create_first_admin() -> str | None:
+    """On a new install, create the user `admin` and return its password."""
+    return None if User.objects.exists() else reset_password()
+
+
+@transaction.atomic
+def reset_password(username: str = FIRST_ADMIN) -> str:
+    """Return a new password and let the user in again. `admin` is made an admin, and created if need be."""
+    password = secrets.token_urlsafe(15)
+    role = Role.ADMIN if username == FIRST_ADMIN else None
+    if user := User.objects.filter(username=username).first():
+        update_user(user, COMMAND_LINE, role=role, is_active=True, password=password)
+    elif role:
+        create_user(username, role, password, COMMAND_LINE)
+    else:
+        raise Invalid([Problem("", f"There is no user named {username}.")])
+    return password
+
+
+def _set_password(user: User, password: str) -> None:
+    if user.single_sign_on:
+        raise Invalid([Problem("password", "This user signs in through the identity provider.")])
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(Problem("password", message) for message in error.messages) from None
+    user.set_password(password)
+
+
+def _lock_admins() -> list[User]:
+    """Two admins who remove each other at once must not both succeed."""
+    admins = User.objects.select_for_update().filter(role=Role.ADMIN).order_by("pk")
+    return [admin for admin in admins if admin.current_role]
+
+
+def _keep_an_admin(admins: list[User], leaving: User) -> None:
+    if admins == [leaving]:
+        raise Conflict(f"{leaving.username} is the last admin. Make another user an admin first.")

@@ -1,0 +1,28 @@
+from django.db.models import QuerySet
+
+from ykconsole.accounts.filters import AuditFilter
+from ykconsole.accounts.models import AuditEntry
+from ykconsole.accounts.roles import Role
+from ykconsole.web import html
+from ykconsole.web.lists import Column, ListPage
+
+
+class AuditLog(ListPage):
+    read_role = Role.ADMIN
+    title = "Audit log"
+    intro = "Every change and sign-in, newest first."
+    empty_text = "Changes and sign-ins will be listed here."
+    search_fields = ["target", "detail"]
+    filterset_class = AuditFilter
+    columns = [
+        Column("When", "at", sort="at"),
+        Column("Who", "actor"),
+        Column("Action", "action", lambda entry: html.code(entry.action)),
+        Column("Target", "target"),
+        Column("Detail", "detail"),
+        Column("From", "address"),
+        Column("Token", "token_id"),
+    ]
+
+    def get_rows(self) -> QuerySet[AuditEntry]:
+        return AuditEntry.objects.all()

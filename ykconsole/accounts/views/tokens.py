@@ -1,0 +1,86 @@
+from functools import cached_property
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse, reverse_lazy
+
+from ykconsole.accounts.filters import TokenFilter
+from ykconsole.accounts.forms import TokenForm
+from ykconsole.accounts.models import Token
+from ykconsole.accounts.roles import Role, actor_of
+from ykconsole.accounts.tokens import create_token, revoke_token, tokens_of
+from ykconsole.accounts.views.users import role_badge
+from ykconsole.web import html
+from ykconsole.web.forms import FormPage
+from ykconsole.web.lists import Action, Column, ListPage
+
+
+def _expiry(token: Token) -> object:
+    return html.badge("expired", "danger") if token.expired else token.expires_at or "Never"
+
+
+def _revoke_button(token: Token) -> str:
+    return html.button(reverse("accounts:token-revoke", args=[token.pk]), "Revoke", token.name, "danger")
+
+
+class TokenList(ListPage):
+    title = "API tokens"
+    intro = "A program sends one as “Authorization: Bearer …”. A token never outranks the user it belongs to."
+    actions = [Action("Create token", reverse_lazy("accounts:token-add"), role=Role.VIEWER)]
+    empty_title = "No tokens yet"
+    empty_text = "Create one to call the API from a script or a pipeline."
+    search_fields = ["name", "prefix"]
+    filterset_class = TokenFilter
+    columns = [
+        Column("Name", "name", sort="name"),
+        Column("Begins", "prefix", lambda token: html.code(token.prefix)),
+        Column("Role", "current_role", lambda token: role_badge(token.current_role)),
+        Column("User", "user", sort="user__username"),
+        Column("Expires", "expires_at", _expiry, sort="expires_at"),
+        Column("Last used", "last_used_at", sort="last_used_at"),
+        Column("", cell=_revoke_button, numeric=True),
+    ]
+
+    def get_rows(self) -> QuerySet[Token]:
+        return tokens_of(actor_of(self.request))
+
+
+class TokenAdd(FormPage):
+    write_role = Role.VIEWER
+    title = submit_label = "Create token"
+    form_class = TokenForm
+    success_url = reverse_lazy("accounts:tokens")
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form, actor = super().get_form(form_class), actor_of(self.request)
+        form.fields["role"].choices = [choice for choice in Role.choices if actor.can(choice[0])]
+        if not actor.is_admin:
+            del form.fields["service"]
+        return form
+
+    def save(self, form: TokenForm) -> HttpResponse:
+        token, secret = create_token(**form.cleaned_data, actor=actor_of(self.request))
+        status_url = self.request.build_absolute_uri("/api/v1/status")
+        context = {"token": token, "secret": secret, "status_url": status_url}
+        return render(self.request, "accounts/token_created.html", context)
+
+
+class TokenRevoke(FormPage):
+    write_role = Role.VIEWER
+    intro = "Whatever uses it is refused from now on. This cannot be undone."
+    submit_label, dangerous = "Revoke token", True
+    success_url = reverse_lazy("accounts:tokens")
+
+    @cached_property
+    def token(self) -> Token:
+        return get_object_or_404(tokens_of(actor_of(self.request)), pk=self.kwargs["pk"])
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        self.title = f"Revoke {self.token}?"
+        return super().get_context_data(**kwargs)
+
+    def save(self, form: Any) -> str:
+        revoke_token(self.token, actor_of(self.request))
+        return f"Revoked {self.token}."

@@ -1,0 +1,38 @@
+"""CSV downloads."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from django.http import StreamingHttpResponse
+from django.utils.text import slugify
+
+ROWS_PER_CHUNK = 1000
+
+
+def csv_response(name: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        _chunks(itertools.chain([header], rows)),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": f'attachment; filename="{slugify(name)}.csv"'},
+    )
+
+
+def _chunks(rows: Iterator[Iterable[object]]) -> Iterator[str]:
+    while chunk := list(itertools.islice(rows, ROWS_PER_CHUNK)):
+        buffer = io.StringIO()
+        # Quoting all text stops a spreadsheet that splits on ";" from finding a formula inside a cell.
+        csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in chunk)
+        yield buffer.getvalue()
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    text = str(value)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula else text

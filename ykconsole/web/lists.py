@@ -1,0 +1,134 @@
+"""The list page: search, filters, sorting, paging, live refresh and CSV, over a queryset or a list."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.html import conditional_escape
+from django.views.generic import TemplateView
+
+from ykconsole.web import html
+from ykconsole.web.export import csv_response
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    value: str | Callable[[Any], Any] | None = None  # an attribute path or a function; None is left out of CSV
+    cell: Callable[[Any], Any] | None = None  # what the page shows for a row, if not the value itself
+    sort: str = ""  # the field that the database sorts by; for a list, any name
+    numeric: bool = False
+
+    def value_of(self, row: Any) -> Any:
+        if isinstance(self.value, str):
+            return operator.attrgetter(self.value)(row)
+        return self.value(row) if self.value else None
+
+    def render(self, row: Any) -> str:
+        shown = self.cell(row) if self.cell else self.value_of(row)
+        if isinstance(shown, datetime):
+            return html.ago(shown)
+        if isinstance(shown, bool):
+            return "Yes" if shown else "No"
+        if isinstance(shown, int) and self.numeric:
+            return f"{shown:,}"
+        return html.BLANK if shown in (None, "") and self.value else conditional_escape(shown or "")
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button beside the page's title, shown to those who have the role."""
+
+    label: str
+    url: "StrOrPromise"
+    icon: str = "plus"
+    role: str = "editor"
+    primary: bool = True
+
+
+class ListPage(TemplateView):
+    template_name = "web/list.html"
+    title = ""
+    intro = ""
+    columns: Sequence[Column] = ()
+    actions: Sequence[Action] = ()
+    search_fields: Sequence[str] = ()  # fields or lookups of a queryset; attributes of a list's rows
+    filterset_class: Any = None  # django-filter's, for a queryset
+    empty_title = "Nothing here yet"
+    empty_text = ""  # what to do next
+    refresh_seconds = 0
+    page_size = 50
+
+    def get_rows(self) -> Any:
+        """A queryset or a list, in its default order."""
+        raise NotImplementedError
+
+    def get_columns(self) -> Sequence[Column]:
+        return self.columns
+
+    def search(self, rows: Any, words: str) -> Any:
+        if isinstance(rows, QuerySet):
+            matches = (Q(**{f"{field}__icontains": words}) for field in self.search_fields)
+            return rows.filter(functools.reduce(operator.or_, matches))
+        fields, words = [operator.attrgetter(field) for field in self.search_fields], words.lower()
+        return [row for row in rows if any(words in str(field(row)).lower() for field in fields)]
+
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        columns, rows, filters = self.get_columns(), self.get_rows(), None
+        if self.filterset_class:
+            filterset = self.filterset_class(request.GET, rows, request=request)
+            filters, rows = filterset.form, filterset.qs if filterset.is_valid() else rows.none()
+        if words := self.search_fields and request.GET.get("q", "").strip():
+            rows = self.search(rows, words)
+        sort = request.GET.get("sort", "")
+        rows = _sorted(rows, columns, sort)
+        if request.GET.get("format") == "csv":
+            kept = [column for column in columns if column.value]
+            source = rows.iterator(2000) if isinstance(rows, QuerySet) else rows
+            table = ([column.value_of(row) for column in kept] for row in source)
+            return csv_response(self.title, [column.label for column in kept], table)
+        page = Paginator(rows, self.page_size).get_page(request.GET.get("page"))
+        context = self.get_context_data(
+            page=page,
+            rows=[[(column.render(row), column.numeric) for column in columns] for row in page],
+            headers=[_header(column, sort) for column in columns],
+            filters=filters,
+            filtered=bool(words or (filters and filters.has_changed())),
+            kept_parameters=[
+                (name, value)
+                for name, value in request.GET.items()
+                if name not in ("q", "page", *(filters.fields if filters else ()))
+            ],
+        )
+        return self.render_to_response(context)
+
+    def render_to_response(self, context: dict[str, Any], **kwargs: Any) -> HttpResponse:
+        if self.request.headers.get("HX-Target") == "results":
+            return render(self.request, "web/results.html", context)
+        return super().render_to_response(context, **kwargs)
+
+
+def _sorted(rows: Any, columns: Sequence[Column], sort: str) -> Any:
+    column = next((column for column in columns if column.sort and column.sort == sort.removeprefix("-")), None)
+    if column is None:
+        return rows
+    descending = sort.startswith("-")
+    if isinstance(rows, QuerySet):
+        # The key settles ties, so that no row appears on two pages.
+        return rows.order_by(sort, "-pk" if descending else "pk")
+    return sorted(rows, key=lambda row: ((value := column.value_of(row)) is None, value), reverse=descending)
+
+
+def _header(column: Column, sort: str) -> dict[str, Any]:
+    order = {column.sort: "ascending", f"-{column.sort}": "descending"}.get(sort) if column.sort else None
+    return {"column": column, "order": order, "next": f"-{column.sort}" if order == "ascending" else column.sort}

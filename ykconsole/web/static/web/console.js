@@ -1,0 +1,72 @@
+// Behaviour that all pages share. Markup asks for it by data attributes, since inline script is forbidden.
+(() => {
+  const on = (name, handler) => document.addEventListener(name, handler);
+  const isPoll = (element) => element.getAttribute("hx-trigger")?.includes("every");
+  const notice = document.getElementById("request-error");
+  const running = new Set();
+  let failed = null;
+
+  // A refresh must not take away the focus or a selection, nor run in a tab that nobody sees.
+  on("htmx:beforeRequest", (event) => {
+    const { elt, target, xhr, requestConfig } = event.detail;
+    if (isPoll(elt) && !requestConfig.triggeringEvent) {
+      const selection = getSelection();
+      const selected = !selection.isCollapsed && target.contains(selection.anchorNode);
+      if (document.hidden || selected || target.querySelector(":focus-visible")) event.preventDefault();
+    } else if (!elt.hasAttribute("data-quiet")) {
+      running.add(xhr);
+      document.body.classList.add("busy");
+      xhr.addEventListener("loadend", () => {
+        running.delete(xhr);
+        document.body.classList.toggle("busy", running.size > 0);
+      });
+    }
+  });
+
+  const report = (element, text) => {
+    if (!notice) return;
+    failed = element;
+    notice.textContent = isPoll(element) ? `This page has stopped updating. ${text}` : text;
+    notice.hidden = false;
+  };
+  on("htmx:sendError", ({ detail }) => report(detail.elt, "The console cannot be reached."));
+  on("htmx:responseError", ({ detail: { elt, xhr } }) => {
+    const ours = xhr.getResponseHeader("Content-Type") === "application/json";
+    report(elt, ours ? JSON.parse(xhr.responseText).detail : `The request failed with status ${xhr.status}.`);
+  });
+  on("htmx:beforeOnLoad", ({ detail }) => {
+    if (failed === detail.elt || failed?.isConnected === false) notice.hidden = true;
+  });
+
+  // A submitted form shows progress and cannot be sent twice.
+  on("submit", (event) => {
+    const form = event.target;
+    if (event.defaultPrevented || form.method !== "post") return;
+    if (form.ariaBusy) return event.preventDefault();
+    form.ariaBusy = "true";
+    event.submitter?.classList.add("working");
+  });
+  addEventListener("pageshow", () => {
+    for (const form of document.forms) form.ariaBusy = null;
+    document.querySelector(".working")?.classList.remove("working");
+  });
+
+  on("keydown", (event) => {
+    const search = document.querySelector("input[type=search]");
+    if (event.key !== "/" || !search || event.target.closest("input, textarea, select")) return;
+    event.preventDefault();
+    search.focus();
+  });
+
+  on("click", async (event) => {
+    const button = event.target.closest("[data-copy]");
+    if (!button) return;
+    const source = document.getElementById(button.dataset.copy);
+    getSelection().selectAllChildren(source);
+    if (!navigator.clipboard) return; // plain HTTP has none, so the selection has to do
+    await navigator.clipboard.writeText(source.textContent);
+    button.textContent = "Copied";
+  });
+
+  document.querySelector(".is-invalid")?.focus();
+})();
