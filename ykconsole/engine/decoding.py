@@ -6,14 +6,15 @@ As in Go, a scalar takes its type from the field it is read into: `name: no` is 
 import contextlib
 import difflib
 import functools
+import math
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, inspect
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from ykconsole.engine.nodes import entries, is_null, is_plain, line_of
+from ykconsole.engine.nodes import NULLS, Unsupported, entries, is_null, is_plain, line_of
 from ykconsole.engine.problems import Problem, join_path
 
 T = TypeVar("T")
@@ -31,8 +32,11 @@ BOOLEANS = {
     for spelling in (word, word.title(), word.upper())
 }
 DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
-OTHER_BASE = re.compile(r"[-+]?0([0-7]{1,30}|o[0-7]{1,30}|x[0-9a-fA-F]{1,30}|b[01]{1,70})")
-FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
+OTHER_BASE = re.compile(r"[-+]?0([0-7]{1,30}|o[0-7]{1,30}|x[0-9a-f]{1,30}|b[01]{1,70})", re.IGNORECASE)
+FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,3})?")
+NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+# PostgreSQL cannot store a NUL, and nothing can store half a surrogate pair.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Decoded(NamedTuple, Generic[T]):
@@ -42,6 +46,14 @@ class Decoded(NamedTuple, Generic[T]):
     problems: list[Problem]
 
 
+class UnknownKey(Problem, frozen=True):
+    """A key that a newer version of the format may have."""
+
+
+class MisspeltKey(UnknownKey, frozen=True):
+    """A known key in another case."""
+
+
 class _TooManyProblems(Exception):
     pass
 
@@ -49,60 +61,74 @@ class _TooManyProblems(Exception):
 def decode(node: Node, kind: type[T], path: str = "") -> Decoded[T]:
     problems: list[Problem] = []
     with contextlib.suppress(_TooManyProblems):
-        return Decoded(_reader_for(kind)(node, (None, path), problems), problems)
-    return Decoded(None, [*problems, Problem(path, f"stopped after {MAX_PROBLEMS} problems")])
+        return Decoded(_reader_for(cast(type, kind))(node, (None, path), problems), problems)
+    return Decoded(None, [*problems, Unsupported(path, f"stopped after {MAX_PROBLEMS} problems")])
 
 
-def _report(problems: list[Problem], node: Node, place: Place | None, message: str) -> None:
+def _report(
+    problems: list[Problem], node: Node, place: Place | None, message: str, kind: type[Problem] = Problem
+) -> None:
     path = ""
     while place:
         place, part = place
         path = join_path(f"[{part}]" if isinstance(part, int) else part, path)
-    problems.append(Problem(path, message, line=line_of(node)))
+    problems.append(kind(path, message, line=line_of(node)))
     if len(problems) >= MAX_PROBLEMS:
         raise _TooManyProblems
 
 
-def _mismatch(problems: list[Problem], node: Node, place: Place, wanted: str) -> None:
+def _mismatch(
+    problems: list[Problem], node: Node, place: Place, wanted: str, kind: type[Problem] = Problem
+) -> None:
     if type(node) is ScalarNode:
         found = "empty" if is_null(node) else node.value[:60] if is_plain(node) else repr(node.value[:60])
     else:
         found = "a list" if type(node) is SequenceNode else "a mapping"
-    _report(problems, node, place, f"must be {wanted}, not {found}")
+    _report(problems, node, place, f"must be {wanted}, not {found}", kind)
 
 
-def _integer(text: str) -> int | None:
+def _number(node: Node) -> int | float | None:
+    text: str = node.value
+    if not is_plain(node) or len(text) > 100:
+        return None
+    if not text.startswith(("_", ".")):
+        text = text.replace("_", "")
     if DECIMAL.fullmatch(text):
         return int(text)
     if OTHER_BASE.fullmatch(text):
         return int(text, 8 if text.lstrip("+-").isdecimal() else 0)
-    return None
+    return float(text) if FLOAT.fullmatch(text) and math.isfinite(float(text)) else None
 
 
-def _pairs(node: Node, place: Place, problems: list[Problem]) -> Iterator[tuple[str, Node, Node]]:
-    seen = set()
-    for key, value in entries(node):
+def _pairs(node: Node, place: Place, problems: list[Problem]) -> dict[str, tuple[Node, Node]]:
+    pairs = {}
+    for pair in entries(node):
+        key = pair[0]
         if type(key) is not ScalarNode:
             _mismatch(problems, key, place, "keyed by text")
-        elif key.value in seen:
-            _report(problems, key, (place, key.value), "is given twice")
+        elif (name := key.value) in pairs:
+            _report(problems, key, (place, name), "is given twice")
+        elif (name in NULLS and not key.style) or not (name.isprintable() or _storable(name)):
+            _mismatch(problems, key, place, "keyed by text", Unsupported)
         else:
-            seen.add(key.value)
-            yield key.value, key, value
+            pairs[name] = pair
+    return pairs
+
+
+def _storable(text: str) -> bool:
+    return not UNSTORABLE.search(text)
 
 
 def _read_any(node: Node, place: Place, problems: list[Problem]) -> Any:
     if type(node) is MappingNode:
-        return {name: _read_any(v, (place, name), problems) for name, _, v in _pairs(node, place, problems)}
+        return {k: _read_any(v, (place, k), problems) for k, (_, v) in _pairs(node, place, problems).items()}
     if type(node) is SequenceNode:
         return [_read_any(item, (place, index), problems) for index, item in enumerate(node.value)]
     if not is_plain(node):
         return node.value
     if is_null(node) or node.value in BOOLEANS:
         return BOOLEANS.get(node.value)
-    if (number := _integer(node.value)) is not None:
-        return number
-    return float(node.value) if FLOAT.fullmatch(node.value[:100]) and len(node.value) < 100 else node.value
+    return node.value if (number := _number(node)) is None else number
 
 
 def _scalar(wanted: str, convert: Callable[[Node], Any]) -> Reader:
@@ -116,33 +142,55 @@ def _scalar(wanted: str, convert: Callable[[Node], Any]) -> Reader:
 
 
 def _text(longest: int | None) -> Reader:
-    def convert(node: Node) -> str | None:
-        text: str = "" if is_null(node) else node.value
-        return text if "\0" not in text and (longest is None or len(text) <= longest) else None
+    wanted = f"text of at most {longest} characters" if longest else "text"
 
-    return _scalar(f"text of at most {longest} characters" if longest else "text", convert)
+    def read(node: Node, place: Place, problems: list[Problem]) -> Any:
+        text = node.value
+        if type(node) is not ScalarNode or (longest is not None and len(text) > longest):
+            return _mismatch(problems, node, place, wanted)
+        if not (text.isprintable() or _storable(text)):
+            return _mismatch(problems, node, place, "text without NUL or broken characters", Unsupported)
+        return "" if text in NULLS and not node.style else text
+
+    return read
+
+
+def _boolean(node: Node) -> bool | None:
+    # Go takes "yes" in quotes, but not "true".
+    return (
+        None if not is_plain(node) and node.value.lower() in ("true", "false") else BOOLEANS.get(node.value)
+    )
 
 
 def _whole_number(least: int | None, most: int | None) -> Reader:
     low, high = -(2**63) if least is None else least, 2**63 - 1 if most is None else most
+    wanted = "a whole number" + (f" from {low} to {high}" if most is not None else "")
 
-    def convert(node: Node) -> int | None:
-        number = _integer(node.value) if is_plain(node) else None
-        return number if number is not None and low <= number <= high else None
+    def read(node: Node, place: Place, problems: list[Problem]) -> Any:
+        number = _number(node)
+        if number is not None and number == int(number) and low <= number <= high:
+            return int(number)
+        # Go cuts a fraction off without a word.
+        return _mismatch(problems, node, place, wanted, Problem if number is None else Unsupported)
 
-    return _scalar("a whole number" + (f" from {low} to {high}" if most is not None else ""), convert)
+    return read
 
 
-def _number(node: Node) -> float | None:
-    value = _read_any(node, (None, ""), [])
-    return float(value) if type(value) in (int, float) else None
+def _read_float(node: Node, place: Place, problems: list[Problem]) -> Any:
+    if (number := _number(node)) is not None:
+        return float(number)
+    go_takes_it = is_null(node) or (is_plain(node) and NOT_FINITE.fullmatch(node.value))
+    return _mismatch(problems, node, place, "a finite number", Unsupported if go_takes_it else Problem)
 
 
 def _list(read_item: Reader) -> Reader:
     def read(node: Node, place: Place, problems: list[Problem]) -> Any:
         if type(node) is not SequenceNode:
             return _mismatch(problems, node, place, "a list")
-        items = [read_item(item, (place, index), problems) for index, item in enumerate(node.value)]
+        given = [
+            item for item in node.value if not is_null(item)
+        ]  # Go passes over a dash with nothing after it
+        items = [read_item(item, (place, index), problems) for index, item in enumerate(given)]
         return None if any(item is None for item in items) else tuple(items)
 
     return read
@@ -152,7 +200,10 @@ def _mapping(read_value: Reader) -> Reader:
     def read(node: Node, place: Place, problems: list[Problem]) -> Any:
         if type(node) is not MappingNode:
             return _mismatch(problems, node, place, "a mapping")
-        values = {k: read_value(value, (place, k), problems) for k, _, value in _pairs(node, place, problems)}
+        values = {
+            k: read_value(value, (place, k), problems)
+            for k, (_, value) in _pairs(node, place, problems).items()
+        }
         return {key: value for key, value in values.items() if value is not None}
 
     return read
@@ -172,13 +223,13 @@ def _struct(cls: type[Struct]) -> Reader:
 
     def read(node: Node, place: Place, problems: list[Problem]) -> Any:
         if type(node) is not MappingNode:
-            return _mismatch(problems, node, place, "a mapping")
+            return _mismatch(problems, node, place, getattr(cls, "SHAPE", "a mapping"))
         fields, required = layout()
         values, given = {}, set()
-        for name, key, item in _pairs(node, place, problems):
+        for name, (key, item) in _pairs(node, place, problems).items():
             if name not in fields:
                 if strict:
-                    _report(problems, key, (place, name), _unknown_key(name, list(fields)))
+                    _report(problems, key, (place, name), *_unknown_key(name, list(fields)))
             elif not is_null(item):
                 given.add(name)
                 attribute, read_field = fields[name]
@@ -192,11 +243,12 @@ def _struct(cls: type[Struct]) -> Reader:
     return read
 
 
-def _unknown_key(name: str, known: list[str]) -> str:
+def _unknown_key(name: str, known: list[str]) -> tuple[str, type[Problem]]:
     by_lower_case = {key.lower(): key for key in known}
+    kind = MisspeltKey if name.lower() in by_lower_case else UnknownKey
     if close := difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=0.75):
-        return f"is not a known key; did you mean {by_lower_case[close[0]]}?"
-    return f"is not a known key; the keys here are {', '.join(known)}"
+        return f"is not a known key; did you mean {by_lower_case[close[0]]}?", kind
+    return f"is not a known key; the keys here are {', '.join(known)}", kind
 
 
 @functools.cache
@@ -222,9 +274,9 @@ def _reader(info: inspect.Type) -> Reader:
         case inspect.LiteralType(values=choices):
             return _scalar(" or ".join(map(str, choices)), lambda n: n.value if n.value in choices else None)
         case inspect.BoolType():
-            return _scalar("true or false", lambda node: BOOLEANS.get(node.value) if is_plain(node) else None)
+            return _scalar("true or false", _boolean)
         case inspect.IntType():
             return _whole_number(info.ge, info.le)
         case inspect.FloatType():
-            return _scalar("a number", _number)
+            return _read_float
     return _read_any

@@ -1,19 +1,34 @@
 """YAML and JSON as nodes, which keep each value's spelling and line, under limits on size and nesting."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 import yaml
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml import AliasEvent, MappingNode, Node, ScalarEvent, ScalarNode, SequenceNode, SequenceStartEvent
 
 from ykconsole.engine.problems import Invalid, Problem
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 150
 MAX_VALUES = 1_000_000  # with aliases expanded
+MAX_REPEATED_SHARE = 0.99  # Go's own defence against alias bombs
 
 NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+
+_PATH_BREAK = re.compile(r"[.\[]|$")
+_LONGEST_KEY = 320
+_ENDS = frozenset({yaml.MappingEndEvent, yaml.SequenceEndEvent, yaml.DocumentEndEvent})
+_PLAIN_TAGS = {
+    ScalarEvent: "tag:yaml.org,2002:str",
+    SequenceStartEvent: "tag:yaml.org,2002:seq",
+    yaml.MappingStartEvent: "tag:yaml.org,2002:map",
+}
+
+
+class Unsupported(Problem, frozen=True):
+    """Past one of our limits, or too odd to read safely. The program that the text is for may take it."""
 
 
 def line_of(node: Node) -> int | None:
@@ -26,71 +41,118 @@ def is_plain(node: Node) -> bool:
 
 
 def is_null(node: Node) -> bool:
-    return is_plain(node) and node.value in NULLS
+    return type(node) is ScalarNode and node.value in NULLS and not node.style
 
 
-def _refusal(message: str, line: int | None = None) -> Invalid:
-    return Invalid([Problem("", message, line=line)])
+def _refusal(message: str, line: int | None = None, kind: type[Problem] = Problem) -> Invalid:
+    return Invalid([kind("", message, line=line)])
 
 
-class _Loader(yaml.CBaseLoader):
-    """Counts as it composes, so that a hostile document is stopped before it is built."""
-
-    depth = values = 0
-
-    def descend_resolver(self, *_: object) -> None:
-        self.depth += 1
-        self.values += 1
-        if self.depth > MAX_DEPTH or self.values > MAX_VALUES:
-            _check_limits(self.values, self.depth)
-
-    def ascend_resolver(self) -> None:
-        self.depth -= 1
+def _too_deep(line: int | None = None) -> Invalid:
+    return _refusal(f"is nested more than {MAX_DEPTH} levels deep", line, Unsupported)
 
 
-def _check_limits(values: int, depth: int, line: int | None = None) -> None:
-    if depth > MAX_DEPTH:
-        raise _refusal(f"is nested more than {MAX_DEPTH} levels deep", line)
-    if values > MAX_VALUES:
-        raise _refusal(f"holds more than {MAX_VALUES:,} values, counting what aliases repeat", line)
+class _Composer:
+    """Builds nodes from the parser's events and counts as it goes, so a hostile document is never built.
+
+    PyYAML's own composer has no budget, and refuses an anchor that is defined twice, which Go allows.
+    """
+
+    def __init__(self, text: str | bytes, max_values: int) -> None:
+        self.next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
+        self.max_values = max_values
+        self.values = self.repeated = self.deepest = 0
+        self.anchors: dict[str, tuple[Node, int, int] | None] = {}  # with size and height; None while open
+
+    def documents(self) -> list[Node]:
+        found = []
+        self.next_event()
+        while type(self.next_event()) is yaml.DocumentStartEvent:
+            self.anchors = {}
+            found += self.children(1)
+        return found
+
+    def children(self, depth: int) -> list[Node]:
+        """The nodes up to the end of the current collection or document."""
+        nodes: list[Node] = []
+        next_event = self.next_event
+        while (kind := type(event := next_event())) not in _ENDS:
+            self.values += 1
+            if kind is ScalarEvent and not (event.tag or event.anchor):
+                nodes.append(ScalarNode("", event.value, event.start_mark, None, event.style))
+            else:
+                nodes.append(self.alias(event, depth) if kind is AliasEvent else self.node(event, depth))
+            if self.values > self.max_values:
+                message = f"holds more than {self.max_values:,} values, counting what aliases repeat"
+                raise _refusal(message, event.start_mark.line + 1, Unsupported)
+        return nodes
+
+    def node(self, event: Any, depth: int) -> Node:
+        if event.tag and event.tag != _PLAIN_TAGS[type(event)]:
+            message = f"has the YAML tag {event.tag[:60]}, which is not supported"
+            raise _refusal(message, event.start_mark.line + 1, Unsupported)
+        if depth > MAX_DEPTH:
+            raise _too_deep(event.start_mark.line + 1)
+        if not event.anchor:
+            self.deepest = max(self.deepest, depth)
+            return self.build(event, depth)
+        before, outer, self.deepest = self.values, self.deepest, depth
+        self.anchors[event.anchor] = None
+        node = self.build(event, depth)
+        if self.anchors[event.anchor] is None:  # unless one inside it has taken the name
+            self.anchors[event.anchor] = node, self.values - before, self.deepest - depth
+        self.deepest = max(self.deepest, outer)
+        return node
+
+    def build(self, event: Any, depth: int) -> Node:
+        kind = type(event)
+        if kind is ScalarEvent:
+            return ScalarNode("", event.value, event.start_mark, None, '"' if event.tag else event.style)
+        items = self.children(depth + 1)
+        if kind is SequenceStartEvent:
+            return SequenceNode("", items, event.start_mark)
+        return MappingNode("", list(zip(items[::2], items[1::2], strict=True)), event.start_mark)
+
+    def alias(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line + 1
+        if not (anchored := self.anchors.get(event.anchor)):
+            cause = "is inside what it names" if event.anchor in self.anchors else "names no earlier anchor"
+            raise _refusal(f"is not valid YAML: the alias *{event.anchor[:60]} {cause}", line)
+        node, size, height = anchored
+        self.values, self.repeated = self.values + size, self.repeated + size
+        if self.values > 1000 and self.repeated > self.values * MAX_REPEATED_SHARE:
+            raise _refusal(f"is more than {MAX_REPEATED_SHARE:.0%} values that aliases repeat", line)
+        self.deepest = max(self.deepest, depth + height)
+        if self.deepest > MAX_DEPTH:
+            raise _too_deep(line)
+        return node
 
 
-def _check_aliases(node: Node, depth: int, measured: dict[int, tuple[int, int]]) -> tuple[int, int]:
-    """The size and height of `node` with aliases expanded. One that holds itself is too deep."""
-    if type(node) is ScalarNode:
-        return 1, 1
-    _check_limits(0, depth, line_of(node))
-    if id(node) not in measured:
-        children = node.value if type(node) is SequenceNode else (n for pair in node.value for n in pair)
-        parts = [_check_aliases(child, depth + 1, measured) for child in children]
-        measured[id(node)] = 1 + sum(p[0] for p in parts), 1 + max((p[1] for p in parts), default=0)
-    size, height = measured[id(node)]
-    _check_limits(size, depth + height - 1, line_of(node))
-    return size, height
-
-
-def read_documents(text: str | bytes) -> list[Node]:
-    """Every document that is not empty."""
+def compose(text: str | bytes, max_values: int = MAX_VALUES) -> list[Node]:
+    """Every document, empty ones too."""
     if len(text) > MAX_BYTES:
-        raise _refusal(f"is larger than {MAX_BYTES >> 20} MiB")
+        raise _refusal(f"is larger than {MAX_BYTES >> 20} MiB", kind=Unsupported)
     try:
-        documents = [node for node in yaml.compose_all(text, _Loader) if not is_null(node)]
+        return _Composer(text, max_values).documents()
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(part for part in (error.context, error.problem) if part)
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise _refusal(f"is not valid YAML: {cause}", line) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise _refusal(f"is not UTF-8 text: {str(error).splitlines()[0]}") from None
-    if (b"&" in text) if isinstance(text, bytes) else ("&" in text):
-        _check_aliases(SequenceNode("", documents), 0, {})
-    return documents
+
+
+def read_documents(text: str | bytes) -> list[Node]:
+    """Every document that is not empty."""
+    return [node for node in compose(text) if not is_null(node)]
 
 
 def from_plain(data: Any, depth: int = 1) -> Node:
     """Nodes for JSON values, so that they go through the same checks as a file."""
     if isinstance(data, str):
         return ScalarNode("", data, style='"')
-    _check_limits(0, depth)
+    if depth > MAX_DEPTH:
+        raise _too_deep()
     if isinstance(data, dict):
         return MappingNode("", [(from_plain(str(k)), from_plain(v, depth + 1)) for k, v in data.items()])
     if isinstance(data, list | tuple):
@@ -128,34 +190,38 @@ def child(node: Node | None, *keys: str) -> Node | None:
 
 def locate(problems: Iterable[Problem], root: Node, prefix: str = "") -> list[Problem]:
     """Give each problem the line of the deepest node on its path, where `root` stands at `prefix`."""
+    lines = _Lines()
     return [
         problem
         if problem.line or not problem.path.startswith(prefix)
-        else msgspec.structs.replace(problem, line=_line_at(root, problem.path.removeprefix(prefix)))
+        else msgspec.structs.replace(problem, line=lines.at(root, problem.path.removeprefix(prefix)))
         for problem in problems
     ]
 
 
-def _line_at(node: Node, path: str) -> int | None:
-    line = line_of(node)
-    while path := path.removeprefix("."):
-        if type(node) is SequenceNode and path[0] == "[":
-            index, _, path = path[1:].partition("]")
-            if not index.isdecimal() or int(index) >= len(node.value):
-                break
-            node = node.value[int(index)]
-            line = line_of(node)
-        elif type(node) is MappingNode:
+class _Lines:
+    def __init__(self) -> None:
+        # Each collection is indexed once, however many problems are in it.
+        self.indexes: dict[int, dict[str, tuple[Node, Node]]] = {}
+
+    def index(self, node: Node) -> dict[str, tuple[Node, Node]]:
+        if id(node) not in self.indexes:
+            if type(node) is SequenceNode:
+                items = enumerate(item for item in node.value if not is_null(item))
+                self.indexes[id(node)] = {f"[{position}]": (item, item) for position, item in items}
+            else:
+                self.indexes[id(node)] = {str(key.value): (key, value) for key, value in entries(node)}
+        return self.indexes[id(node)]
+
+    def at(self, node: Node, path: str) -> int | None:
+        line = line_of(node)
+        while type(node) is not ScalarNode and (path := path.removeprefix(".")):
+            index = self.index(node)
             # Keys may hold dots, so the longest one that starts the path is the right one.
-            starts = [pair for pair in entries(node) if _starts(path, str(pair[0].value))]
-            if not starts:
+            ends = [found.start() for found in _PATH_BREAK.finditer(path, 1, _LONGEST_KEY)]
+            end = next((end for end in reversed(ends) if path[:end] in index), 0)
+            if not end:
                 break
-            key, node = max(starts, key=lambda pair: len(pair[0].value))
-            line, path = line_of(key), path[len(key.value) :]
-        else:
-            break
-    return line
-
-
-def _starts(path: str, key: str) -> bool:
-    return path.startswith(key) and path[len(key) : len(key) + 1] in ("", ".", "[")
+            key, node = index[path[:end]]
+            line, path = line_of(key), path[end:]
+        return line
