@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Mapping
 
-from ykconsole.engine.problems import PastLimit, Problem
+from ykconsole.engine.nodes import Unsupported
+from ykconsole.engine.problems import Problem
 from ykconsole.engine.queues.amounts import VCORE, Amounts, format_amount, parse_amount
 from ykconsole.engine.queues.names import quoted
 from ykconsole.engine.queues.properties import PROPERTIES
@@ -26,7 +27,7 @@ class Findings:
         self.problems.append(Problem(path, self._placed(message), "warning"))
 
     def past_limit(self, path: str, message: str) -> None:
-        self.problems.append(PastLimit(path, self._placed(message)))
+        self.problems.append(Unsupported(path, self._placed(message)))
 
     def _placed(self, message: str) -> str:
         return f"{message} (queue {self.queue})" if self.queue else message
@@ -76,7 +77,9 @@ class Findings:
         for name, value in properties.items():
             known = PROPERTIES.get(name)
             if not known:
-                self.warn(f"{path}.{name}", f"is not a property of YuniKorn 1.9, so has no effect{self._hint(name)}")
+                self.warn(
+                    f"{path}.{name}", f"is not a property of YuniKorn 1.9, so has no effect{self._hint(name)}"
+                )
             elif not known.accepts(value):
                 form = known.form or " or ".join(known.choices)
                 self.warn(f"{path}.{name}", f"{quoted(value)} acts as {known.default}; write {form}")

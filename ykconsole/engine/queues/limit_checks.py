@@ -71,7 +71,9 @@ def _check_amounts(found: Findings, path: str, limit: Limit, queue: Queue, maxim
     return resources
 
 
-def _check_name(found: Findings, path: str, kind: str, name: str, own: dict[tuple[str, str], Allowance]) -> None:
+def _check_name(
+    found: Findings, path: str, kind: str, name: str, own: dict[tuple[str, str], Allowance]
+) -> None:
     is_name, rule = _NAMES[kind]
     if name != WILDCARD and not is_name(name):
         found.error(path, f"{quoted(name)} is not allowed: {rule}")

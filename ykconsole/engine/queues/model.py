@@ -1,5 +1,7 @@
 """YuniKorn's queues.yaml as typed values. Fields keep the scheduler's own spelling."""
 
+from typing import ClassVar
+
 from msgspec import Struct
 
 
@@ -7,13 +9,13 @@ class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     pass
 
 
-class Resources(Section):
+class Resources(Section, frozen=True):
     # None and {} differ: the scheduler refuses even an empty map on the root queue.
     guaranteed: dict[str, str] | None = None
     max: dict[str, str] | None = None
 
 
-class Limit(Section):
+class Limit(Section, frozen=True):
     limit: str = ""  # a description
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -21,13 +23,13 @@ class Limit(Section):
     maxapplications: int = 0
 
 
-class ChildTemplate(Section):
+class ChildTemplate(Section, frozen=True):
     maxapplications: int = 0
     properties: dict[str, str] = {}
     resources: Resources | None = None
 
 
-class Queue(Section):
+class Queue(Section, frozen=True):
     name: str = ""
     parent: bool = False
     resources: Resources | None = None
@@ -40,13 +42,16 @@ class Queue(Section):
     queues: tuple["Queue", ...] = ()
 
 
-class Filter(Section):
+class Filter(Section, frozen=True):
     type: str = ""
     users: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
 
 
-class PlacementRule(Section):
+class PlacementRule(Section, frozen=True):
+    # A well-known example gives `parent` as a list, which the scheduler cannot read.
+    SHAPE: ClassVar = "one rule, such as {name: tag, value: namespace.parentqueue} with no dash before it"
+
     name: str = ""
     value: str = ""
     create: bool = False
@@ -54,21 +59,23 @@ class PlacementRule(Section):
     parent: "PlacementRule | None" = None
 
 
-class Preemption(Section):
+class Preemption(Section, frozen=True):
     enabled: bool | None = None
     quotapreemptionenabled: bool | None = None
 
 
-class NodeSortPolicy(Section):
+class NodeSortPolicy(Section, frozen=True):
+    SHAPE: ClassVar = "a mapping, such as {type: binpacking}"
+
     type: str = ""
     resourceweights: dict[str, float] = {}
 
 
-class UserGroupResolver(Section):
+class UserGroupResolver(Section, frozen=True):
     type: str = ""
 
 
-class Partition(Section):
+class Partition(Section, frozen=True):
     name: str = ""
     placementrules: tuple[PlacementRule, ...] = ()
     preemption: Preemption | None = None
@@ -78,5 +85,5 @@ class Partition(Section):
     queues: tuple[Queue, ...] | None = None  # the scheduler refuses a partition without the key
 
 
-class SchedulerConfig(Section):
+class SchedulerConfig(Section, frozen=True):
     partitions: tuple[Partition, ...] = ()

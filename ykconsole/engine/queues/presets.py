@@ -8,7 +8,10 @@ NAMESPACE_RULE = PlacementRule(name="tag", value="namespace", create=True)
 # root.<parentqueue>.<namespace>. The parent must be configured, so that an annotation cannot invent a
 # queue outside every quota.
 PARENT_QUEUE_RULE = PlacementRule(
-    name="tag", value="namespace", create=True, parent=PlacementRule(name="tag", value="namespace.parentqueue")
+    name="tag",
+    value="namespace",
+    create=True,
+    parent=PlacementRule(name="tag", value="namespace.parentqueue"),
 )
 
 # The second takes the namespaces that have no annotation.

@@ -49,7 +49,10 @@ PROPERTIES = {
         "enabled", "Whether priority comes before the sort policy.", ("enabled", "disabled")
     ),
     "priority.policy": Property(
-        "default", "fence hides this queue's priorities from its parent.", ("default", "fence"), inherited=False
+        "default",
+        "fence hides this queue's priorities from its parent.",
+        ("default", "fence"),
+        inherited=False,
     ),
     "priority.offset": Property(
         "0", "Added to the queue's priority.", form="a 32-bit whole number", check=_is_int32, inherited=False
@@ -63,7 +66,10 @@ PROPERTIES = {
         "30s", "How long a request waits before it may preempt.", form=_DELAY, check=_is_delay
     ),
     "quota.preemption.delay": Property(
-        "0s", "How long after max is lowered the excess is preempted; 0s is never.", form=_DELAY, check=_is_delay
+        "0s",
+        "How long after max is lowered the excess is preempted; 0s is never.",
+        form=_DELAY,
+        check=_is_delay,
     ),
     "application.unschedasks.backoff": Property(
         "0",
@@ -80,7 +86,8 @@ PROPERTIES = {
 def effective_properties(parent: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
     """The known properties that a configured queue is given, from its parent's effective ones and its own."""
     handed_down = {
-        name: value if _is_inherited(name, value) else PROPERTIES[name].default for name, value in parent.items()
+        name: value if _is_inherited(name, value) else PROPERTIES[name].default
+        for name, value in parent.items()
     }
     return handed_down | {name: value for name, value in own.items() if name in PROPERTIES}
 

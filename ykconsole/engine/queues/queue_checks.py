@@ -46,10 +46,14 @@ def check_queues(found: Findings, path: str, partition: Partition) -> None:
     found.queue = ""
 
 
-def _check_queue(found: Findings, path: str, limits_path: str, queue: Queue, name: str, above: _Above) -> Amounts:
+def _check_queue(
+    found: Findings, path: str, limits_path: str, queue: Queue, name: str, above: _Above
+) -> Amounts:
     """Returns the guarantee that the queue takes from its parent."""
     found.queue = name
-    guaranteed, maximum = _check_resources(found, f"{path}.resources", queue, above) if queue.resources else ({}, {})
+    guaranteed, maximum = (
+        _check_resources(found, f"{path}.resources", queue, above) if queue.resources else ({}, {})
+    )
     if queue.maxapplications:
         found.applications(f"{path}.maxapplications", queue.maxapplications)
     if above.applications > 0 and not 0 < queue.maxapplications <= above.applications:
@@ -81,7 +85,9 @@ def _check_children(found: Findings, path: str, queue: Queue, name: str, below: 
             shown = quoted(child.name)
             found.error(f"{here}.name", f"{shown} is not allowed: {QUEUE_NAME_RULE}")
         elif folded in seen:
-            found.error(f"{here}.name", f"there is already a child named {shown}; case does not tell them apart")
+            found.error(
+                f"{here}.name", f"there is already a child named {shown}; case does not tell them apart"
+            )
         elif folded == ROOT:
             found.warn(f"{here}.name", "the scheduler ignores the resources of a nested queue named root")
         elif f"{name}.{folded}" == RECOVERY_QUEUE:
@@ -95,7 +101,9 @@ def _check_children(found: Findings, path: str, queue: Queue, name: str, below: 
 def _check_given(found: Findings, path: str, given: Amounts, bound: Amounts, what: str) -> None:
     for name in beyond(given, bound):
         total, allowed = format_amount(name, given[name]), format_amount(name, bound[name])
-        found.error(f"{path}.{name}", f"its children are guaranteed {total} in all, more than {what}, {allowed}")
+        found.error(
+            f"{path}.{name}", f"its children are guaranteed {total} in all, more than {what}, {allowed}"
+        )
 
 
 def _check_resources(found: Findings, path: str, queue: Queue, above: _Above) -> tuple[Amounts, Amounts]:
@@ -128,7 +136,9 @@ def _check_access(found: Findings, path: str, queue: Queue, open_at: str) -> str
             )
             found.warn(f"{path}.{key}", f"{quoted(entry)} is ignored: {advice}")
         if open_at and key == "submitacl" and not acl.everyone:
-            found.warn(f"{path}.{key}", f"keeps nobody out: access lists only add, and {open_at} admits everyone")
+            found.warn(
+                f"{path}.{key}", f"keeps nobody out: access lists only add, and {open_at} admits everyone"
+            )
     return open_at or (found.queue if opens else "")
 
 

@@ -43,7 +43,9 @@ def check_rules(found: Findings, path: str, partition: Partition) -> None:
 def _check_rule(found: Findings, path: str, rule: PlacementRule, is_top: bool) -> None:
     name = rule.name.lower()
     if name not in RULE_NAMES or not rule.name.isascii():
-        found.error(f"{path}.name", f"{quoted(rule.name)} is not a rule; write one of {', '.join(RULE_NAMES)}")
+        found.error(
+            f"{path}.name", f"{quoted(rule.name)} is not a rule; write one of {', '.join(RULE_NAMES)}"
+        )
     elif name in ("provided", "user"):
         if rule.value:
             found.warn(f"{path}.value", f"is ignored by a {name} rule")
@@ -55,7 +57,9 @@ def _check_rule(found: Findings, path: str, rule: PlacementRule, is_top: bool) -
         advice = "pod labels are not tags; the usual ones are namespace and namespace.parentqueue"
         if "parent" in rule.value.lower():
             advice = "write namespace.parentqueue, which is the annotation yunikorn.apache.org/parentqueue"
-        found.warn(f"{path}.value", f"{quoted(rule.value)} is never set, so this rule never matches: {advice}")
+        found.warn(
+            f"{path}.value", f"{quoted(rule.value)} is never set, so this rule never matches: {advice}"
+        )
     if rule.filter:
         _check_filter(found, f"{path}.filter", rule.filter)
 
@@ -99,7 +103,10 @@ def _check_entries(found: Findings, path: str, entries: tuple[str, ...], is_name
             if len(entries) == 1:
                 found.error(f"{path}[0]", f"{quoted(entry)} is neither a pattern nor a name: {rule}")
             else:
-                found.warn(f"{path}[{position}]", f"{quoted(entry)} is ignored: a pattern must stand alone, and {rule}")
+                found.warn(
+                    f"{path}[{position}]",
+                    f"{quoted(entry)} is ignored: a pattern must stand alone, and {rule}",
+                )
     elif len(entries[0]) > MAX_PATTERN_LENGTH:
         found.past_limit(f"{path}[0]", f"is longer than the limit of {MAX_PATTERN_LENGTH} characters")
     else:

@@ -47,7 +47,9 @@ def _check_size(found: Findings, path: str, config: SchedulerConfig) -> None:
 
 def _check_partitions(found: Findings, path: str, config: SchedulerConfig) -> None:
     if not default_partition(config):
-        found.error(path, "needs a partition named default: without it the scheduler hangs or rejects every pod")
+        found.error(
+            path, "needs a partition named default: without it the scheduler hangs or rejects every pod"
+        )
     seen = set()
     for position, partition in enumerate(config.partitions):
         here, name = f"{path}[{position}]", partition_name(partition)
@@ -64,7 +66,9 @@ def _check_partitions(found: Findings, path: str, config: SchedulerConfig) -> No
 def _check_settings(found: Findings, path: str, partition: Partition) -> None:
     if sorting := partition.nodesortpolicy:
         if sorting.type not in ("", "fair", "binpacking"):
-            found.error(f"{path}.nodesortpolicy.type", f"{quoted(sorting.type)} is neither fair nor binpacking")
+            found.error(
+                f"{path}.nodesortpolicy.type", f"{quoted(sorting.type)} is neither fair nor binpacking"
+            )
         for name, weight in sorting.resourceweights.items():
             here = f"{path}.nodesortpolicy.resourceweights.{name}"
             found.resource_name(here, name)
@@ -72,4 +76,6 @@ def _check_settings(found: Findings, path: str, partition: Partition) -> None:
                 found.error(here, "must be a finite number, zero or more")
     resolver = partition.usergroupresolver
     if resolver and resolver.type not in ("", "os", "ldap", "test"):
-        found.warn(f"{path}.usergroupresolver.type", f"{quoted(resolver.type)} resolves nothing; write os or ldap")
+        found.warn(
+            f"{path}.usergroupresolver.type", f"{quoted(resolver.type)} resolves nothing; write os or ldap"
+        )

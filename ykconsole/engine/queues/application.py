@@ -1,0 +1,182 @@
+"""What the scheduler learns about an application from its first pod and that pod's namespace."""
+
+import json
+from collections.abc import Callable, Mapping
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from ykconsole.engine import quantity
+from ykconsole.engine.objects import USER_INFO, USERNAME, YUNIKORN, Namespace
+from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to
+
+NOBODY = "nobody"
+QUEUE = YUNIKORN + "queue"
+PARENT_QUEUE = YUNIKORN + "parentqueue"
+TASK_GROUPS = YUNIKORN + "task-groups"
+GANG_PARAMETERS = YUNIKORN + "schedulingPolicyParameters"
+QUOTA = YUNIKORN + "namespace.quota"
+GUARANTEED = YUNIKORN + "namespace.guaranteed"
+MAX_APPS = YUNIKORN + "namespace.maxApps"
+MAX_CPU = YUNIKORN + "namespace.max.cpu"
+MAX_MEMORY = YUNIKORN + "namespace.max.memory"
+
+_NONE: Mapping[str, str] = {}
+
+
+class Application(Struct, frozen=True, gc=False):
+    """All that placement reads. Annotations stay text until a rule or a gang needs them."""
+
+    namespace: str
+    user: str = NOBODY
+    groups: tuple[str, ...] = ()
+    queue: str = ""  # the one that the pod asks for
+    forced: bool = False  # the pod already has a node
+    image_pull_secrets: str = ""
+    task_groups: str = ""
+    gang_parameters: str = ""
+    parent_queue: str = ""
+    quota: str = ""
+    max_cpu: str = ""
+    max_memory: str = ""
+    guaranteed: str = ""
+    max_apps: str = ""
+
+
+def application_of(
+    namespace: Namespace,
+    labels: Mapping[str, str] | None,
+    annotations: Mapping[str, str] | None,
+    node_name: str = "",
+    image_pull_secrets: str = "",
+    identity: tuple[str, tuple[str, ...]] | None = None,
+) -> Application:
+    """`identity` is the user and groups of a stamp about to be written. Secrets are comma-separated."""
+    label, annotation, of_namespace = (
+        (labels or _NONE).get,
+        (annotations or _NONE).get,
+        namespace.annotations.get,
+    )
+    if not identity:
+        stamp = annotation(USER_INFO)
+        identity = read_user(stamp) if stamp else (label(USERNAME, ""), ())
+    return Application(
+        namespace.name,
+        identity[0] or NOBODY,
+        identity[1],
+        label(QUEUE) or annotation(QUEUE) or label("queue", ""),
+        bool(node_name),
+        image_pull_secrets,
+        annotation(TASK_GROUPS, ""),
+        annotation(GANG_PARAMETERS, ""),
+        of_namespace(PARENT_QUEUE, ""),
+        of_namespace(QUOTA, ""),
+        of_namespace(MAX_CPU, ""),
+        of_namespace(MAX_MEMORY, ""),
+        of_namespace(GUARANTEED, ""),
+        of_namespace(MAX_APPS, ""),
+    )
+
+
+# Objects come out as tuples of pairs: Go matches keys in any case, and the last one given wins.
+# `int` refuses NaN and Infinity, as Go does.
+_decode = json.JSONDecoder(object_pairs_hook=tuple, parse_constant=int).decode
+
+
+def _read_json(text: str) -> Any:
+    try:
+        return _decode(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {key.casefold(): item for key, item in value} if type(value) is tuple else {}
+
+
+def _text(value: Any) -> str:
+    # Half a surrogate pair is legal in JSON, but cannot be matched or shown.
+    return str.encode("" if value is None else value, errors="replace").decode()
+
+
+def read_user(stamp: str) -> tuple[str, tuple[str, ...]]:
+    """The user and groups of a user.info annotation. One that cannot be read stands for nobody."""
+    fields = _fields(_read_json(stamp))
+    groups = fields.get("groups")
+    if groups is not None and type(groups) is not list:
+        return NOBODY, ()
+    try:
+        return _text(fields.get("user")) or NOBODY, tuple(map(_text, groups or ()))
+    except TypeError:
+        return NOBODY, ()
+
+
+def _amounts(texts: Mapping[str, Any]) -> Amounts:
+    """Kubernetes' quantities under the scheduler's names. Raises ValueError or TypeError."""
+    return {
+        VCORE if name == "cpu" else name: (quantity.millis if name == "cpu" else quantity.whole)(text)
+        for name, text in texts.items()
+    }
+
+
+def _annotated_amounts(texts: Any) -> Amounts:
+    try:
+        return _amounts(dict(texts)) if type(texts) is tuple else {}
+    except (ValueError, TypeError):  # one bad value voids the annotation
+        return {}
+
+
+def quota_of(application: Application) -> Amounts:
+    if application.quota:
+        return _annotated_amounts(_read_json(application.quota))
+    deprecated = (("cpu", application.max_cpu), ("memory", application.max_memory))
+    return _annotated_amounts(tuple(pair for pair in deprecated if pair[1]))
+
+
+def guarantee_of(application: Application) -> Amounts:
+    return _annotated_amounts(_read_json(application.guaranteed))
+
+
+def max_apps_of(application: Application) -> int:
+    text = application.max_apps
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 19 else 0
+
+
+def placeholders_of(application: Application) -> Amounts:
+    """What a gang reserves in all. Task groups that the scheduler cannot read make no gang."""
+    total: Amounts = {}
+    groups = _read_json(application.task_groups)
+    for group in map(_fields, groups if type(groups) is list else ()):
+        members, resources = group.get("minmember"), group.get("minresource")
+        if not group.get("name") or type(members) is not int or members < 1 or type(resources) is not tuple:
+            return {}
+        try:
+            each = {"pods": 1} | _amounts({name: str(amount) for name, amount in resources})
+        except ValueError:
+            return {}
+        add_to(total, {name: amount * members for name, amount in each.items()})
+    return total
+
+
+def _as_tag(amounts: Amounts) -> str:
+    resources = {name: {"value": amount} for name, amount in amounts.items()}
+    return json.dumps({"resources": resources}) if any(amounts.values()) else ""
+
+
+# Every tag that the scheduler sets, in lower case.
+TAGS: dict[str, Callable[[Application], str]] = {
+    "namespace": attrgetter("namespace"),
+    "namespace.parentqueue": attrgetter("parent_queue"),
+    "namespace.resourcequota": lambda application: _as_tag(quota_of(application)),
+    "namespace.resourceguaranteed": lambda application: _as_tag(guarantee_of(application)),
+    "namespace.resourcemaxapps": lambda app: (
+        app.max_apps if app.max_apps.removeprefix("+").isdecimal() else ""
+    ),
+    "application.create.force": lambda application: "true" if application.forced else "false",
+    "imagepullsecrets": attrgetter("image_pull_secrets"),
+    TASK_GROUPS: attrgetter("task_groups"),
+    GANG_PARAMETERS.lower(): attrgetter("gang_parameters"),
+    # Seconds since 1970, which are not known before the pod is stored.
+    YUNIKORN + "creationtime": lambda _: "0",
+}

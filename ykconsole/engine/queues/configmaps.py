@@ -1,0 +1,88 @@
+"""YuniKorn's two ConfigMaps: what the scheduler makes of them, and what to write into one."""
+
+import base64
+import gzip
+import io
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+from ykconsole.engine.nodes import MAX_BYTES, Unsupported
+from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.engine.queues.text import BUILT_IN
+
+DEFAULTS = "yunikorn-defaults"
+CONFIGS = "yunikorn-configs"
+POLICY_GROUP = "service.policyGroup"
+HOT_REFRESH = "service.enableConfigHotRefresh"
+MAX_STORED_BYTES = 1 << 20  # Kubernetes' limit on all of a ConfigMap's values together
+_SPARE_BYTES = 16 << 10  # so that a setting can still be added
+
+ConfigMap = dict[str, Any]
+
+
+class Effective(Struct, frozen=True):
+    settings: dict[str, str]  # every merged key that is not a queue document
+    key: str  # such as queues.yaml
+    text: str  # the queue document that the scheduler loads
+    source: str  # the ConfigMap that gives it, or "" if it is the built-in one
+
+    @property
+    def hot_refresh(self) -> bool:
+        return self.settings.get(HOT_REFRESH) not in ("0", "f", "F", "false", "False", "FALSE")
+
+
+def effective(defaults: ConfigMap | None, configs: ConfigMap | None, key: str = "") -> Effective:
+    """`key` picks another document than the one that the policy group names. Raises Invalid if too large."""
+    lower, upper = flatten(defaults), flatten(configs)
+    merged = lower | upper
+    key = key or f"{merged.get(POLICY_GROUP, 'queues')}.yaml"
+    settings = {name: value for name, value in merged.items() if not name.endswith(".yaml")}
+    if not merged.get(key):
+        return Effective(settings, key, BUILT_IN, "")
+    return Effective(settings, key, merged[key], CONFIGS if key in upper else DEFAULTS)
+
+
+def stem(binary_key: str) -> str:
+    """The key that a binary one replaces."""
+    return binary_key.rsplit(".", 1)[0]
+
+
+def flatten(configmap: ConfigMap | None) -> dict[str, str]:
+    values: dict[str, str] = dict((configmap or {}).get("data") or {})
+    room = MAX_BYTES
+    for key, packed in ((configmap or {}).get("binaryData") or {}).items():
+        if key.rsplit(".", 1)[-1].lower() != "gz":
+            values[stem(key)] = ""  # the scheduler blanks the key rather than skip what it cannot unpack
+            continue
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(packed or ""))).read(room + 1)
+        except (OSError, EOFError, ValueError, zlib.error):
+            continue  # as the scheduler does
+        if (room := room - len(content)) < 0:
+            raise Invalid([Unsupported(f"binaryData.{key}", f"unpacks to more than {MAX_BYTES >> 20} MiB")])
+        if packed:
+            values[stem(key)] = content.decode(errors="surrogateescape")
+    return values
+
+
+def to_write(key: str, text: str, configs: ConfigMap | None = None) -> dict[str, dict[str, str | None]]:
+    """A merge patch that makes `text` the document under `key`: None removes a key that would shadow it.
+
+    Raises Invalid if it does not fit beside the other keys, even compressed.
+    """
+    data, binary = ((configs or {}).get(part) or {} for part in ("data", "binaryData"))
+    packed_key = f"{key}.gz"
+    stale: dict[str, str | None] = {name: None for name in (*binary, packed_key) if key in (name, stem(name))}
+    taken = sum(len(value.encode()) for name, value in data.items() if name != key)
+    taken += sum(len(value or "") * 3 // 4 for name, value in binary.items() if name not in stale)
+    room, content = MAX_STORED_BYTES - _SPARE_BYTES - taken, text.encode()
+    if len(content) <= room:
+        return {"data": {key: text}, "binaryData": stale}
+    packed = gzip.compress(content, compresslevel=6, mtime=0)
+    if len(packed) > room or len(content) > MAX_BYTES:
+        sizes = f"{len(content):,} bytes, or {len(packed):,} compressed"
+        raise Invalid([Problem("", f"the queues take {sizes}; {CONFIGS} has room for {max(room, 0):,}")])
+    plain: dict[str, str | None] = {name: None for name in (key, packed_key) if name == key or name in data}
+    return {"data": plain, "binaryData": stale | {packed_key: base64.b64encode(packed).decode()}}

@@ -1,0 +1,140 @@
+"""queues.yaml as text: reading it, writing it, and the checksum by which the scheduler names it."""
+
+import hashlib
+import re
+from typing import Any
+
+import msgspec
+import yaml
+from yaml import Node, ScalarEvent
+
+from ykconsole.engine.decoding import BOOLEANS, decode
+from ykconsole.engine.nodes import MAX_VALUES, NULLS, Unsupported, compose, is_null, line_of, locate
+from ykconsole.engine.problems import Invalid, Problem, refuse_errors
+from ykconsole.engine.queues.model import SchedulerConfig
+from ykconsole.engine.queues.validate import check_scheduler
+
+# What the scheduler loads when it is given no text. Spacing matters, since its checksum is reported.
+BUILT_IN = """
+partitions:
+  - name: default
+    placementrules:
+      - name: tag
+        value: namespace
+        create: true
+    queues:
+      - name: root
+        submitacl: '*'
+"""
+
+_MARKER = "checksum: "
+_is_word = re.compile(r"[A-Za-z_][A-Za-z0-9_./@-]*|[1-9][0-9]{0,14}(?:[mkMGTPE]|[KMGTPE]i)?").fullmatch
+
+
+class _File(SchedulerConfig, frozen=True):
+    checksum: str = ""  # the scheduler works out its own
+
+
+def decode_queues(node: Node) -> tuple[SchedulerConfig | None, list[Problem]]:
+    """A queue document's shape. Where there are problems, the value has gaps or is None."""
+    found, problems = decode(node, _File)
+    return found and SchedulerConfig(partitions=found.partitions), problems
+
+
+def _decode_text(
+    text: str | bytes, max_values: int
+) -> tuple[SchedulerConfig | None, list[Problem], Node | None]:
+    documents = compose(text, max_values)
+    if not documents or is_null(documents[0]):
+        return SchedulerConfig(), [], None
+    config, problems = decode_queues(documents[0])
+    if extra := next((node for node in documents[1:] if not is_null(node)), None):
+        message = "is a second YAML document, and the scheduler reads only the first"
+        problems.append(Unsupported("", message, line=line_of(extra)))
+    return config, problems, documents[0]
+
+
+def parse_queues(text: str | bytes) -> SchedulerConfig:
+    """The document without validation, for text that is already in a cluster. Raises Invalid."""
+    config, problems, _ = _decode_text(text, MAX_VALUES)
+    if problems or config is None:
+        raise Invalid(problems)
+    return config
+
+
+def examine(text: str | bytes, max_values: int = MAX_VALUES) -> tuple[SchedulerConfig | None, list[Problem]]:
+    """As much of the document as can be read, and every error and warning in order of line."""
+    try:
+        config, problems, node = _decode_text(text, max_values)
+    except Invalid as error:
+        return None, error.problems
+    if config is not None:
+        checked = without_echoes(list(check_scheduler(config)), problems)
+        problems += locate(checked, node) if node else checked
+    return config, sorted(problems, key=lambda problem: problem.line or 0)
+
+
+def without_echoes(checked: list[Problem], unread: list[Problem]) -> list[Problem]:
+    """Drop findings about values that could not be read: the default in their place is not the user's."""
+    gaps = tuple(problem.path for problem in unread if problem.path)
+    return [problem for problem in checked if not problem.path.startswith(gaps)]
+
+
+def read_queues(text: str | bytes) -> tuple[SchedulerConfig, list[Problem]]:
+    """A valid document and its warnings. Raises Invalid with every error."""
+    config, problems = examine(text)
+    warnings = refuse_errors(problems)
+    assert config is not None
+    return config, warnings
+
+
+def render(config: SchedulerConfig) -> str:
+    """The same text for equal configurations, which Go reads back exactly, whatever the strings hold."""
+    text: str = yaml.emit(_events(config), Dumper=yaml.CSafeDumper, width=-1, allow_unicode=True)
+    # The scheduler hashes nothing of the 64 bytes after the marker, so would miss a change there.
+    # It can only be inside double quotes, where an escaped space means the same.
+    return text.replace(_MARKER, r"checksum:\x20")
+
+
+_MAPPING = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()
+_LIST = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
+
+
+def _events(config: SchedulerConfig) -> list[yaml.Event]:
+    events: list[yaml.Event] = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
+    scalars: dict[str, yaml.Event] = {}
+
+    def add(value: Any) -> None:
+        if type(value) is str:
+            if value not in scalars:
+                plain = _is_word(value) and not (
+                    value in NULLS or value in BOOLEANS or value.endswith("checksum")
+                )
+                scalars[value] = ScalarEvent(None, None, (True, True), value, style="" if plain else '"')
+            events.append(scalars[value])
+        elif type(value) is dict:
+            events.append(_MAPPING[0])
+            for key, item in value.items():
+                add(key)
+                add(item)
+            events.append(_MAPPING[1])
+        elif type(value) in (list, tuple):
+            events.append(_LIST[0])
+            for item in value:
+                add(item)
+            events.append(_LIST[1])
+        else:
+            events.append(ScalarEvent(None, None, (True, True), str(value).lower()))
+
+    add(msgspec.to_builtins(config, order="deterministic"))
+    return [*events, yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
+
+
+def checksum(text: str) -> str:
+    """What the scheduler reports once it has loaded this text."""
+    content, marker = text.encode(errors="surrogateescape"), _MARKER.encode()
+    if marker in content:
+        content = content.replace(
+            (marker + content.split(marker, 2)[1]).rstrip(b"\n")[: len(marker) + 64], b""
+        )
+    return hashlib.sha256(content).hexdigest().upper()
