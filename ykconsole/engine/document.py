@@ -13,6 +13,7 @@ API_VERSION = "ykconsole/v1"
 Mode = Literal["enforce", "audit"]
 PatternList = Literal["bypass", "process", "label", "noLabel"]
 Percent = Annotated[int, Meta(ge=0, le=100)]
+Ratio = Annotated[int, Meta(ge=0, le=100_000)]
 Description = Annotated[str, Meta(max_length=500)]
 Pattern = Annotated[str, Meta(max_length=1000, description="An unanchored RE2 regular expression")]
 
@@ -21,26 +22,26 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     """Defaults are left out when encoding, so adding a setting changes no stored digest."""
 
 
-class Requirement(Part):
+class Requirement(Part, frozen=True, kw_only=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
 
 
-class Selector(Part):
+class Selector(Part, frozen=True, kw_only=True):
     """A Kubernetes label selector. Empty matches everything."""
 
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
 
 
-class NamespaceSelector(Selector):
+class NamespaceSelector(Selector, frozen=True, kw_only=True):
     """Labels and name pattern must both match."""
 
     pattern: Pattern = ""
 
 
-class Override(Part):
+class Override(Part, frozen=True, kw_only=True):
     """Rewrites the requests and limits of new pods. A percentage of 0 turns its step off."""
 
     name: str
@@ -50,16 +51,14 @@ class Override(Part):
     namespace_selector: NamespaceSelector = NamespaceSelector()
     pod_selector: Selector = Selector()
     memory_request_to_limit_percent: Percent = 0
-    limit_cpu_to_memory_percent: Annotated[int, Meta(ge=0, le=100_000)] = field(
-        default=0, name="limitCPUToMemoryPercent"
-    )
+    limit_cpu_to_memory_percent: Ratio = field(default=0, name="limitCPUToMemoryPercent")
     cpu_request_to_limit_percent: Percent = 0
     cpu_request_to_request_percent: Percent = 0
     force_selinux_relabel: bool = False
     skip_guaranteed: bool = False
 
 
-class NamespacePattern(Part):
+class NamespacePattern(Part, frozen=True, kw_only=True):
     """One entry of the blacklist ("bypass"), or of the process, label or no-label list."""
 
     pattern: Pattern
@@ -67,14 +66,14 @@ class NamespacePattern(Part):
     description: Description = ""
 
 
-class Routing(Part):
+class Routing(Part, frozen=True, kw_only=True):
     """Whether pods are handed to YuniKorn, and how application ids are made."""
 
     enabled: bool = False
     generate_unique_app_id: bool = False
 
 
-class Identity(Part):
+class Identity(Part, frozen=True, kw_only=True):
     """Who may put another's identity on a pod."""
 
     bypass_auth: bool = False
@@ -87,7 +86,7 @@ class Identity(Part):
     external_groups: tuple[Pattern, ...] = ()
 
 
-class Policy(Part):
+class Policy(Part, frozen=True, kw_only=True):
     """The `spec` of a policy file."""
 
     overrides: tuple[Override, ...] = ()
@@ -97,7 +96,7 @@ class Policy(Part):
     scheduler: SchedulerConfig | None = None
 
 
-class PolicyFile(Part):
+class PolicyFile(Part, frozen=True, kw_only=True):
     """A ykconsole policy."""
 
     api_version: Literal["ykconsole/v1"]

@@ -13,9 +13,14 @@ class View(Struct, kw_only=True, omit_defaults=True, rename="camel", gc=False):
     pass
 
 
+class Owner(View):
+    controller: bool | None = None
+
+
 class Metadata(View):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
+    owner_references: list[Owner] | None = None
 
 
 class Resources(View):
@@ -37,7 +42,7 @@ class SecurityContext(View):
     se_linux_options: dict[str, Any] | None = None
 
 
-class OperatingSystem(View):
+class Named(View):
     name: str = ""
 
 
@@ -51,7 +56,8 @@ class Spec(View):
     priority_class_name: str = ""
     node_name: str = ""
     node_selector: dict[str, str] | None = None
-    os: OperatingSystem | None = None
+    os: Named | None = None
+    image_pull_secrets: list[Named] | None = None
     security_context: SecurityContext | None = None
     volumes: list[Volume] | None = None
     template: "Object | None" = None

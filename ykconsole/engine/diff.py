@@ -1,0 +1,91 @@
+"""What differs between two policies."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ykconsole.engine.document import Override, Policy, in_order
+from ykconsole.engine.files import to_yaml
+from ykconsole.engine.problems import join_path
+
+# Lists that are compared item by item, and what names an item. Any other list is one value.
+ITEM_NAMES = {
+    "overrides": lambda override: override.name,
+    "namespacePatterns": lambda entry: f"{entry.list} {entry.pattern}",
+    "partitions": lambda partition: partition.name or "default",
+    "queues": lambda queue: queue.name,
+}
+
+
+class Change(Struct, frozen=True):
+    path: str  # such as overrides[cluster].priority
+    before: Any  # None when added
+    after: Any  # None when removed
+
+
+def changes(old: Policy, new: Policy) -> list[Change]:
+    return list(_changes("", "", in_order(old), in_order(new)))
+
+
+def _changes(path: str, field: str, old: Any, new: Any) -> Iterator[Change]:
+    if old == new:
+        return
+    if isinstance(old, Struct) and isinstance(new, Struct):
+        for attribute, name in zip(old.__struct_fields__, old.__struct_encode_fields__, strict=True):
+            yield from _changes(join_path(path, name), name, getattr(old, attribute), getattr(new, attribute))
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted({*old, *new}):
+            yield from _changes(f"{path}.{key}", "", old.get(key), new.get(key))
+    elif (before := _by_name(field, old)) is not None and (after := _by_name(field, new)) is not None:
+        found = [
+            c
+            for key in before | after
+            for c in _changes(f"{path}[{key}]", "", before.get(key), after.get(key))
+        ]
+        yield from found or [Change(f"{path} (order)", list(before), list(after))]
+    else:
+        yield Change(path, _plain(old), _plain(new))
+
+
+def _by_name(field: str, items: Any) -> dict[str, Any] | None:
+    if field not in ITEM_NAMES or items is None:
+        return None
+    named = {ITEM_NAMES[field](item): item for item in items}
+    return named if len(named) == len(items) else None
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def unified(old: Policy, new: Policy, old_name: str = "published", new_name: str = "draft") -> str:
+    if old == new:
+        return ""
+    before, after = (to_yaml(policy).splitlines(keepends=True) for policy in (old, new))
+    return "".join(difflib.unified_diff(before, after, old_name, new_name))
+
+
+def admin_only_changes(old: Policy, new: Policy) -> list[str]:
+    """The settings that changed and that only an admin may publish."""
+    found = [change.path for change in _changes("identity", "", old.identity, new.identity)]
+    before, after = _relabelling(old), _relabelling(new)
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    return found + [f"overrides[{name}].forceSelinuxRelabel" for name in changed]
+
+
+def _relabelling(policy: Policy) -> dict[str, Override]:
+    """Overrides that relabel, reduced to what decides which pods they reach."""
+    return {
+        override.name: Override(
+            name=override.name,
+            mode=override.mode,
+            priority=override.priority,
+            namespace_selector=override.namespace_selector,
+            pod_selector=override.pod_selector,
+        )
+        for override in policy.overrides
+        if override.force_selinux_relabel
+    }

@@ -1,0 +1,156 @@
+"""The files that `apply` reads, and the one that `export` writes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import yaml
+from msgspec.structs import replace
+
+from ykconsole.engine import published, upstream
+from ykconsole.engine.decoding import decode
+from ykconsole.engine.document import Policy, PolicyFile, in_order, to_data
+from ykconsole.engine.manifests import Manifest, in_source, manifests_in, read_manifests
+from ykconsole.engine.nodes import child, from_plain
+from ykconsole.engine.objects import View
+from ykconsole.engine.problems import Invalid, Problem, refuse_errors
+from ykconsole.engine.queues import configmaps
+from ykconsole.engine.queues.text import decode_queues, examine, without_echoes
+from ykconsole.engine.queues.validate import check_scheduler
+from ykconsole.engine.validation import check_apart_from_queues, check_policy
+
+READABLE = "a Policy, a ClusterResourceOverride or its configuration, a queues.yaml, or YuniKorn's ConfigMaps"
+# Where OpenShift's operator keeps its webhook's configuration.
+CRO_CONFIGMAP_KEY = "configuration.yaml"
+YUNIKORN_MAPS = (configmaps.DEFAULTS, configmaps.CONFIGS)
+
+
+class Imported(NamedTuple):
+    policy: Policy
+    warnings: list[Problem]
+
+
+def apply_files(base: Policy, files: Iterable[tuple[str, str | bytes]]) -> Imported:
+    """`base` with each (name, content) applied in turn. Raises Invalid with every error in every file."""
+    manifests, unreadable = [], []
+    for name, content in files:
+        try:
+            manifests += read_manifests(name, content)
+        except Invalid as error:
+            unreadable += error.problems
+    return _Import(base, unreadable).run(manifests)
+
+
+def apply_objects(base: Policy, objects: Iterable[dict[str, Any]]) -> Imported:
+    """The same for objects from a cluster. Each needs its `kind`."""
+    sources = ((from_plain(item), item.get("metadata", {}).get("name", "")) for item in objects)
+    return _Import(base, []).run([manifest for source in sources for manifest in manifests_in(*source)])
+
+
+def to_yaml(policy: Policy) -> str:
+    return yaml.dump(to_data(policy), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=-1)
+
+
+class _ConfigMap(View):
+    data: dict[str, str] = {}
+    binary_data: dict[str, str] = {}
+
+
+def _content(manifest: Manifest) -> configmaps.ConfigMap:
+    content = manifest.read(_ConfigMap)
+    return {"data": content.data, "binaryData": content.binary_data}
+
+
+class _Import:
+    def __init__(self, base: Policy, problems: list[Problem]) -> None:
+        self.policy, self.problems = base, problems
+        self.used: list[Manifest] = []
+        self.yunikorn_maps: dict[str, Manifest] = {}
+
+    def run(self, manifests: list[Manifest]) -> Imported:
+        self.yunikorn_maps = {
+            m.name: m for m in manifests if m.kind == "ConfigMap" and m.name in YUNIKORN_MAPS
+        }
+        for manifest in manifests:
+            try:
+                self._take(manifest)
+            except Invalid as error:
+                self.problems += error.problems
+        refuse_errors(self.problems)
+        if not self.used:
+            first = manifests[0].problem if manifests else lambda message: Problem("", message)
+            raise Invalid([first(f"holds nothing to apply: expected {READABLE}")])
+        if self.used[-1].kind != "Policy":
+            # Each part was checked alone; this is what they must satisfy together.
+            refuse_errors(check_apart_from_queues(self.policy))
+        return Imported(in_order(self.policy), list(dict.fromkeys(self.problems)))
+
+    def _take(self, manifest: Manifest) -> None:
+        match manifest.kind:
+            case "Policy":
+                self._take_policy(manifest)
+            case "ClusterResourceOverrideConfig":
+                self.policy = upstream.with_cro(self.policy, manifest.read(upstream.CroConfig).spec)
+            case "ClusterResourceOverride":
+                settings = manifest.read(upstream.CroResource).spec.pod_resource_override.spec
+                self.policy = upstream.with_cro(self.policy, settings)
+            case "ConfigMap":
+                if not self._take_configmap(manifest):
+                    skipped = manifest.problem(f"ConfigMap {manifest.name} holds no policy, and is left out")
+                    self.problems.append(replace(skipped, severity="warning"))
+                    return
+            case "" if child(manifest.node, "partitions"):
+                self._take_queues(manifest)
+            case "":
+                raise Invalid([manifest.problem(f"has neither kind nor partitions: expected {READABLE}")])
+            case other:
+                raise Invalid([manifest.problem(f"cannot apply a {other[:60]}: expected {READABLE}", "kind")])
+        self.used.append(manifest)
+
+    def _take_policy(self, manifest: Manifest) -> None:
+        document, unread = decode(manifest.node, PolicyFile)
+        checked = without_echoes(list(check_policy(document.spec)), unread) if document else []
+        if self.used:
+            lost = f"replaces everything, including what {self.used[-1].source} gave before it"
+            checked.append(Problem("kind", f"a Policy {lost}", "warning"))
+        self.problems += sorted(manifest.placed(unread + checked), key=lambda problem: problem.line or 0)
+        self.policy = document.spec if document else self.policy
+
+    def _take_queues(self, manifest: Manifest) -> None:
+        config, unread = decode_queues(manifest.node)
+        checked = without_echoes(list(check_scheduler(config)), unread) if config else []
+        self.problems += sorted(manifest.placed(unread + checked), key=lambda problem: problem.line or 0)
+        self.policy = replace(self.policy, scheduler=config)
+
+    def _take_configmap(self, manifest: Manifest) -> bool:
+        configmap = _content(manifest)
+        if manifest.name in YUNIKORN_MAPS:
+            self._take_yunikorn_maps()
+        elif manifest.name == published.POLICY_CONFIGMAP and (stored := published.from_configmap(configmap)):
+            self.policy = published.decode(stored).policy
+            self.problems += in_source(check_policy(self.policy), manifest.source)
+        elif "ClusterResourceOverrideConfig" in (text := configmap["data"].get(CRO_CONFIGMAP_KEY, "")):
+            for inner in read_manifests(f"{manifest.source} ({CRO_CONFIGMAP_KEY})", text):
+                self._take(inner)
+        else:
+            return False
+        return True
+
+    def _take_yunikorn_maps(self) -> None:
+        """Both at once, in the scheduler's order of precedence, whichever comes first in the files."""
+        given, self.yunikorn_maps = self.yunikorn_maps, {}
+        contents = {name: _content(given[name]) for name in YUNIKORN_MAPS if name in given}
+        holders = {
+            key: given[name] for name, content in contents.items() for key in configmaps.flatten(content)
+        }
+        merged = configmaps.effective(*map(contents.get, YUNIKORN_MAPS))
+        if merged.key in holders:
+            config, problems = examine(merged.text)
+            self.problems += in_source(problems, f"{holders[merged.key].source} ({merged.key})")
+            self.policy = replace(self.policy, scheduler=config)
+        settings = {key: value for key, value in merged.settings.items() if key.startswith(upstream.PREFIX)}
+        self.problems += refuse_errors(
+            problem
+            for key, value in settings.items()
+            for problem in holders[key].placed(upstream.check_admission_setting(key, value, f"data.{key}"))
+        )
+        self.policy = upstream.with_admission_settings(self.policy, settings)

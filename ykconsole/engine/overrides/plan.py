@@ -1,0 +1,118 @@
+"""What the chosen overrides do to one pod, and the patch that does it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from ykconsole.engine.objects import YUNIKORN, Spec, Step
+from ykconsole.engine.overrides.record import Record, as_submitted, read_record
+from ykconsole.engine.overrides.resizer import Resizer
+from ykconsole.engine.overrides.selection import Choice
+from ykconsole.engine.overrides.sizes import RESOURCES, Sizes, edits_between, resized, sizes_of
+from ykconsole.engine.patches import Operation, edit_map, edit_maps
+from ykconsole.engine.quantity import spell
+from ykconsole.engine.resources import container_totals, containers_of, qos_class
+
+Skip = Literal["", "gang", "guaranteed"]
+
+TASK_GROUP_NAME, TASK_GROUPS = YUNIKORN + "task-group-name", YUNIKORN + "task-groups"
+SKIP_REASONS: dict[Skip, str] = {
+    "gang": "it belongs to a gang, which breaks if a member is larger than its placeholder",
+    "guaranteed": "it is Guaranteed, and the override leaves such pods alone",
+}
+
+
+class Plan(Struct, gc=False):
+    submitted: Spec
+    wanted: list[Sizes]  # for each of `containers_of`
+    skipped: Skip
+    record: Record | None  # None when no override changes, or would change, anything
+
+    def result(self) -> Spec:
+        containers = list(map(resized, containers_of(self.submitted), self.wanted))
+        count = len(self.submitted.init_containers or ())
+        return msgspec.structs.replace(
+            self.submitted, init_containers=containers[:count], containers=containers[count:]
+        )
+
+
+def plan_overrides(
+    spec: Spec, annotations: Mapping[str, str], choice: Choice, revision: int, steps: list[Step] | None = None
+) -> Plan:
+    enforced = choice.enforced
+    if enforced and (earlier := read_record(annotations)):
+        spec = as_submitted(spec, earlier, enforced)
+    containers = containers_of(spec)
+    submitted = [sizes_of(container.resources) for container in containers]
+    plan = Plan(spec, submitted, "", None)
+
+    if enforced:
+        if skipped := _skip(enforced, spec, annotations, steps):
+            plan.skipped = skipped
+        else:
+            plan.wanted = enforced.resize(spec, submitted, steps)
+        if plan.wanted != submitted:
+            original = {container.name: submitted[i] for i, container in enumerate(containers)}
+            plan.record = Record(revision, enforced.override.name, original)
+            if spec.resources and spec.resources.limits:
+                plan.record.derived = tuple(r for r in RESOURCES if r not in (spec.resources.requests or ()))
+            if steps is not None:
+                _note_qos(steps, spec, plan.result())
+
+    for resizer in choice.audited:
+        if not _skip(resizer, spec, annotations, steps):
+            results = zip(containers, resizer.resize(spec, submitted), plan.wanted, strict=True)
+            if different := {
+                container.name: sizes for container, sizes, actual in results if sizes != actual
+            }:
+                plan.record = plan.record or Record(revision)
+                plan.record.audit[resizer.override.name] = different
+                if steps is not None:
+                    would = f"Override {resizer.override.name} would set"
+                    steps += (Step("override", f"{would} {sizes}", name) for name, sizes in different.items())
+    return plan
+
+
+def _skip(resizer: Resizer, spec: Spec, annotations: Mapping[str, str], steps: list[Step] | None) -> Skip:
+    skipped: Skip = ""
+    if annotations.get(TASK_GROUP_NAME) or annotations.get(TASK_GROUPS):
+        skipped = "gang"
+    elif resizer.override.skip_guaranteed and qos_class(spec) == "Guaranteed":
+        skipped = "guaranteed"
+    if skipped and steps is not None:
+        steps.append(
+            Step("override", f"Override {resizer.override.name} skips the pod: {SKIP_REASONS[skipped]}")
+        )
+    return skipped
+
+
+def _note_qos(steps: list[Step], before: Spec, after: Spec) -> None:
+    old, new = qos_class(before), qos_class(after)
+    if old != new:
+        message = f"The QoS class changes from {old} to {new}; Kubernetes refuses a resize that would change it back"
+        hint = ". skipGuaranteed leaves such pods alone" if old == "Guaranteed" else ""
+        steps.append(Step("override", message + hint))
+
+
+def patch_resources(patch: list[Operation], spec: Spec, plan: Plan) -> None:
+    init_count = len(spec.init_containers or ())
+    for position, container in enumerate(containers_of(spec)):
+        present, wanted = sizes_of(container.resources), plan.wanted[position]
+        if present != wanted:
+            requests, limits = edits_between(present, wanted)
+            path = (
+                f"/spec/initContainers/{position}/resources"
+                if position < init_count
+                else f"/spec/containers/{position - init_count}/resources"
+            )
+            edit_maps(patch, path, container.resources, limits=limits, requests=requests)
+
+    # A pod-level request that was derived from our first pass must follow the containers in a second one.
+    if spec.resources is not plan.submitted.resources and spec.resources and plan.submitted.resources:
+        present_requests, kept = spec.resources.requests or {}, plan.submitted.resources.requests or {}
+        before, after = container_totals(spec), container_totals(plan.result())
+        derived = [name for name in present_requests if name not in kept and before[name] != after.get(name)]
+        edits = {name: spell(after[name], name == "memory") if name in after else None for name in derived}
+        edit_map(patch, "/spec/resources/requests", present_requests, edits)

@@ -1,0 +1,66 @@
+"""What a pod asks for as a whole: its totals and its quality-of-service class."""
+
+from typing import Literal
+
+from ykconsole.engine.objects import Container, Resources, Spec
+from ykconsole.engine.quantity import millis
+
+QosClass = Literal["Guaranteed", "Burstable", "BestEffort"]
+
+NO_RESOURCES = Resources()
+
+
+def containers_of(spec: Spec) -> list[Container]:
+    """Init containers first, in the order they start."""
+    return (
+        [*spec.init_containers, *(spec.containers or ())] if spec.init_containers else spec.containers or []
+    )
+
+
+def phases(spec: Spec) -> list[list[int]]:
+    """The groups that run together, as positions in `containers_of`. The largest one sizes the pod."""
+    sidecars: list[int] = []
+    starting = []
+    init_containers = spec.init_containers or []
+    for position, container in enumerate(init_containers):
+        if container.restart_policy == "Always":
+            sidecars.append(position)
+        else:
+            starting.append([*sidecars, position])
+    running = range(len(init_containers), len(init_containers) + len(spec.containers or ()))
+    return [[*sidecars, *running], *starting]
+
+
+def _side(resources: Resources | None, side: str) -> dict[str, str]:
+    return getattr(resources or NO_RESOURCES, side) or {}
+
+
+def container_totals(spec: Spec, side: Literal["requests", "limits"] = "requests") -> dict[str, int]:
+    """In thousandths of each resource's unit, leaving out pod-level resources."""
+    listed = [_side(container.resources, side) for container in containers_of(spec)]
+    totals: dict[str, int] = {}
+    for phase in phases(spec):
+        for name in {name for position in phase for name in listed[position]}:
+            amount = sum(millis(listed[position].get(name, "0")) for position in phase)
+            totals[name] = max(amount, totals.get(name, 0))
+    return totals
+
+
+def pod_totals(spec: Spec, side: Literal["requests", "limits"] = "requests") -> dict[str, int]:
+    """What the scheduler and quotas count: `cpu` in millicores, everything else in whole units."""
+    pod_level = {name: millis(text) for name, text in _side(spec.resources, side).items()}
+    totals = container_totals(spec, side) | pod_level
+    return {name: amount if name == "cpu" else -(-amount // 1000) for name, amount in totals.items()}
+
+
+def qos_class(spec: Spec) -> QosClass:
+    pod_level = spec.resources and (spec.resources.requests or spec.resources.limits)
+    holders = [spec.resources] if pod_level else [container.resources for container in containers_of(spec)]
+    pairs = [
+        (millis(_side(held, "requests").get(name, "0")), millis(_side(held, "limits").get(name, "0")))
+        for held in holders
+        for name in ("cpu", "memory")
+    ]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(limit and request == limit for request, limit in pairs) else "Burstable"
