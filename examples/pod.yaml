@@ -4,7 +4,7 @@ kind: Namespace
 metadata:
   name: reports
   labels: {tier: batch}
-  annotations: {yunikorn.apache.org/parentqueue: root.tenants}
+  annotations: {yunikorn.apache.org/parentqueue: root.analytics}
 ---
 apiVersion: v1
 kind: LimitRange

@@ -1,7 +1,7 @@
 """What differs between two policies."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from ykconsole.engine.files import to_yaml
 from ykconsole.engine.problems import join_path
 
 # Lists that are compared item by item, and what names an item. Any other list is one value.
-ITEM_NAMES = {
+ITEM_NAMES: dict[str, Callable[[Any], str]] = {
     "overrides": lambda override: override.name,
     "namespacePatterns": lambda entry: f"{entry.list} {entry.pattern}",
     "partitions": lambda partition: partition.name or "default",

@@ -142,7 +142,7 @@ class _Import:
         holders = {
             key: given[name] for name, content in contents.items() for key in configmaps.flatten(content)
         }
-        merged = configmaps.effective(*map(contents.get, YUNIKORN_MAPS))
+        merged = configmaps.effective(contents.get(configmaps.DEFAULTS), contents.get(configmaps.CONFIGS))
         if merged.key in holders:
             config, problems = examine(merged.text)
             self.problems += in_source(problems, f"{holders[merged.key].source} ({merged.key})")

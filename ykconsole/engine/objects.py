@@ -7,6 +7,8 @@ from msgspec import Struct
 YUNIKORN = "yunikorn.apache.org/"
 USER_INFO = YUNIKORN + "user.info"
 USERNAME = YUNIKORN + "username"
+QUEUE = YUNIKORN + "queue"
+TASK_GROUPS = YUNIKORN + "task-groups"
 
 
 class View(Struct, kw_only=True, omit_defaults=True, rename="camel", gc=False):
@@ -71,7 +73,7 @@ class Object(View):
     spec: Spec | None = None
 
 
-class UserInfo(View, frozen=True):
+class UserInfo(Struct, frozen=True, gc=False):
     username: str = ""
     groups: tuple[str, ...] | None = None
 

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Mapping
 
-from ykconsole.engine.objects import YUNIKORN
+from ykconsole.engine.objects import QUEUE, YUNIKORN
 from ykconsole.engine.patches import Edits
 
 SCHEDULER_NAME = "yunikorn"
 
-APP_ID, QUEUE = YUNIKORN + "app-id", YUNIKORN + "queue"
+APP_ID = YUNIKORN + "app-id"
 OLD_APP_ID, OLD_QUEUE, SPARK_APP_ID = "applicationId", "queue", "spark-app-selector"
 ALLOW_PREEMPTION = YUNIKORN + "allow-preemption"
 IGNORE_APPLICATION = YUNIKORN + "ignore-application"

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ykconsole.engine.objects import YUNIKORN, Spec, Step
+from ykconsole.engine.objects import TASK_GROUPS, YUNIKORN, Spec, Step
 from ykconsole.engine.overrides.record import Record, as_submitted, read_record
 from ykconsole.engine.overrides.resizer import Resizer
 from ykconsole.engine.overrides.selection import Choice
@@ -17,7 +17,7 @@ from ykconsole.engine.resources import container_totals, containers_of, qos_clas
 
 Skip = Literal["", "gang", "guaranteed"]
 
-TASK_GROUP_NAME, TASK_GROUPS = YUNIKORN + "task-group-name", YUNIKORN + "task-groups"
+TASK_GROUP_NAME = YUNIKORN + "task-group-name"
 SKIP_REASONS: dict[Skip, str] = {
     "gang": "it belongs to a gang, which breaks if a member is larger than its placeholder",
     "guaranteed": "it is Guaranteed, and the override leaves such pods alone",
