@@ -1,9 +1,14 @@
 """How one replica listens and registers. What it shares with the console is in `Environment`."""
 
+import re
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from msgspec import Struct
+
+DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_BASE_URL = re.compile(r"https://([-.A-Za-z0-9]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?")
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -20,6 +25,23 @@ class Options(Struct, frozen=True, kw_only=True):
     drain_seconds: float = 5.0
     replica_name: str = ""  # default: host name and port
     unregister_on_exit: bool = False
+
+    def host(self, namespace: str) -> str:
+        """The name by which the API server calls us, if we register."""
+        return f"{self.service}.{namespace}.svc" if self.service else urlsplit(self.url).hostname or ""
+
+    def check(self, has_cluster: bool) -> None:
+        if self.url and self.service:
+            raise CannotStart("give a webhook URL or a webhook Service, not both")
+        if (self.url or self.service) and not has_cluster:
+            raise CannotStart("registering the webhook needs a cluster: give --kubeconfig or --in-cluster")
+        if self.url and not _BASE_URL.fullmatch(self.url):
+            raise CannotStart(f"the webhook URL {self.url!r} is not of the form https://host:port")
+        for name in (*self.exclude_namespaces, *filter(None, [self.service])):
+            if not DNS_LABEL.fullmatch(name):
+                raise CannotStart(
+                    f"{name!r} is not the name of a namespace or Service; patterns cannot be used"
+                )
 
 
 class CannotStart(Exception):

@@ -29,6 +29,7 @@ class Replica(Struct, frozen=True, kw_only=True):
     policy_error: str = ""  # why the stored policy is not the one in use
     certificate_expires_at: datetime | None = None  # of the certificate being served
     certificate_error: str = ""
+    authorities: tuple[str, ...] = ()  # the CAs, as PEM, that the API server must trust for this replica
     registered: bool = False  # whether this replica keeps a registration and has seen it in place
     registration_error: str = ""
     cache_age_seconds: float = 0  # of the cache that has gone longest without word from the API server

@@ -24,6 +24,12 @@ class Meta(Struct, kw_only=True, rename="camel", gc=False):
     namespace: str = ""
 
 
+class Versioned(Meta):
+    """Makes every write count as a change."""
+
+    resource_version: str = ""
+
+
 class Named(Struct, kw_only=True, rename="camel", gc=False):
     """Subclasses add the fields to keep. A change to any other field is not reported."""
 
@@ -36,7 +42,7 @@ T = TypeVar("T", bound=Named)
 class Cache(Generic[T]):
     """`items` is keyed by name, or by namespace/name.
 
-    `changed(old, new)` runs in the cache's thread after each change to `items`; None stands for absence.
+    `changed(metadata, item)` runs in the cache's thread after each change to `items`; None is a deletion.
     """
 
     def __init__(
@@ -44,7 +50,7 @@ class Cache(Generic[T]):
         kube: Kube,
         path: str,
         type: type[T],
-        changed: Callable[[T | None, T | None], None],
+        changed: Callable[[Meta, T | None], None],
         name: str = "",
     ) -> None:
         self.items: dict[str, T] = {}
@@ -112,13 +118,12 @@ class Cache(Generic[T]):
 
     def _store(self, key: str, new: T | None) -> None:
         old = self.items.get(key)
-        if new == old:
-            return
-        if new is None:
-            del self.items[key]
-        else:
+        if new is not None and new != old:
             self.items[key] = new
-        self._changed(old, new)
+            self._changed(new.metadata, new)
+        elif new is None and old is not None:
+            del self.items[key]
+            self._changed(old.metadata, None)
 
 
 def _key(item: Named) -> str:

@@ -1,0 +1,119 @@
+"""Where the serving certificate comes from: our own CA, or a mounted folder.
+
+An issuer only says what should be served next. The keeper serves it once the API server trusts it.
+"""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from webhook.certificates import Pair, Unusable, issue, new_authority, read_pair
+from ykconsole.cluster.files import write_private
+from ykconsole.cluster.kube import Json, Kube
+from ykconsole.cluster.watch import Cache, Named, Versioned
+
+logger = logging.getLogger(__name__)
+
+CA_SECRET = "ykconsole-webhook-ca"
+
+
+class Wanted(Struct, frozen=True):
+    """A pair to serve, or a CA with which to sign one."""
+
+    pair: Pair
+    hosts: tuple[str, ...] = ()  # given for a CA
+
+    def replaces(self, served: Pair) -> bool:
+        if not self.hosts:
+            return served != self.pair
+        can_outlast = served.expires_at < self.pair.expires_at
+        return served.authorities != self.pair.authorities or (served.due and can_outlast)
+
+    def make(self) -> Pair:
+        return issue(self.pair, self.hosts) if self.hosts else self.pair
+
+
+class Mounted:
+    """Files that something else renews, such as a Secret of cert-manager's."""
+
+    def __init__(self, folder: Path, host: str) -> None:
+        self._folder, self._host = folder, host
+        self._last: tuple[list[bytes], Wanted] | None = None
+
+    def wanted(self, serving: bool) -> Wanted:
+        # Only a registration needs the CA.
+        names = ["tls.crt", "tls.key", *(["ca.crt"] if self._host else [])]
+        try:
+            files = [(self._folder / name).read_bytes() for name in names]
+            if self._last is None or self._last[0] != files:
+                chain, key, *authorities = files
+                if authorities == [b""]:
+                    raise Unusable("ca.crt is empty")
+                self._last = files, Wanted(read_pair(chain, key, b"".join(authorities), self._host))
+        except (OSError, Unusable) as error:
+            raise Unusable(f"cannot use the certificate in {self._folder}: {error}") from None
+        return self._last[1]
+
+
+class _Secret(Named):
+    metadata: Versioned
+    data: dict[str, bytes] = {}
+
+
+class SecretStore:
+    def __init__(self, kube: Kube, namespace: str, changed: Callable[[], None]) -> None:
+        secrets = f"/api/v1/namespaces/{namespace}/secrets"
+        self.cache = Cache(kube, secrets, _Secret, lambda *_: changed(), CA_SECRET)
+        self._kube, self._path = kube, f"{secrets}/{CA_SECRET}"
+        self._version = ""
+
+    def load(self, uncached: bool) -> tuple[bytes, bytes]:
+        secret: _Secret | None = self._kube.find(self._path, _Secret) if uncached else self.cache.only()
+        self._version = secret.metadata.resource_version if secret else ""
+        data = secret.data if secret else {}
+        return data.get("tls.crt", b""), data.get("tls.key", b"")
+
+    def save(self, authority: Pair) -> None:
+        """Two replicas that find no Secret may both write one. The loser moves to the other's CA."""
+        metadata: Json = {"name": CA_SECRET, "resourceVersion": self._version}
+        data = {"tls.crt": authority.chain, "tls.key": authority.key}  # bytes are sent as base64
+        self._kube.apply(
+            self._path, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
+        )
+
+
+class FolderStore:
+    def __init__(self, folder: Path) -> None:
+        self._certificate, self._both = folder / "ca.crt", folder / "ca.pem"
+
+    def load(self, uncached: bool) -> tuple[bytes, bytes]:
+        content = self._both.read_bytes() if self._both.exists() else b""
+        return content, content
+
+    def save(self, authority: Pair) -> None:
+        write_private(self._certificate, authority.chain)
+        write_private(self._both, authority.chain + authority.key)
+
+
+class OwnAuthority:
+    """A CA that the replicas share. Whoever finds it missing, damaged or ageing replaces it."""
+
+    def __init__(self, store: SecretStore | FolderStore, hosts: tuple[str, ...]) -> None:
+        self._store, self._hosts = store, hosts
+
+    def wanted(self, serving: bool) -> Wanted:
+        # A replica that is starting uses an ageing CA first, since that is the one already trusted.
+        for uncached in (False, True):
+            try:
+                certificate, key = self._store.load(uncached)
+                authority = read_pair(certificate, key, certificate)
+            except Unusable:
+                continue
+            if not (serving and authority.due):
+                return Wanted(authority, self._hosts)
+        authority = new_authority()
+        self._store.save(authority)
+        logger.info("Made a new CA", extra={"expires_at": authority.expires_at.isoformat()})
+        return Wanted(authority, self._hosts)

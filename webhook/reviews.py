@@ -1,0 +1,104 @@
+"""AdmissionReviews on the wire."""
+
+from collections.abc import Mapping, Sequence
+from typing import IO, Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+from rest_framework.exceptions import ParseError
+from rest_framework.parsers import BaseParser
+from rest_framework.renderers import BaseRenderer
+
+from ykconsole.engine.objects import Kind, Request, View
+
+JSON = "application/json"
+
+T = TypeVar("T")
+
+
+class Review(Struct, Generic[T], rename="camel", gc=False):
+    api_version: Literal["admission.k8s.io/v1"]
+    kind: Literal["AdmissionReview"]
+    request: T
+
+
+class ConfigMap(View):
+    data: dict[str, str] | None = None
+    binary_data: dict[str, str] | None = None
+
+
+class ConfigMapRequest(View):
+    uid: str
+    kind: Kind
+    namespace: str = ""
+    name: str = ""
+    object: ConfigMap | None = None
+    old_object: ConfigMap | None = None
+
+
+class Status(Struct, gc=False):
+    code: int
+    message: str
+
+
+class Answer(Struct, rename="camel", omit_defaults=True, gc=False):
+    """The `response` of an AdmissionReview."""
+
+    uid: str
+    allowed: bool
+    warnings: Sequence[str] | None = None
+    patch: bytes | None = None
+    patch_type: str | None = None
+    status: Status | None = None
+
+
+class _Reply(Struct, rename="camel", gc=False):
+    response: Answer
+    api_version: str = "admission.k8s.io/v1"
+    kind: str = "AdmissionReview"
+
+
+def refusal(uid: str, code: int, message: str) -> Answer:
+    return Answer(uid, False, status=Status(code, message))
+
+
+def one_line(warning: str) -> str:
+    """The API server drops a warning with a control character, and cuts a long one."""
+    short = warning[:250]
+    return short if short.isprintable() else "".join(each if each.isprintable() else "?" for each in short)
+
+
+class ReviewParser(BaseParser):
+    media_type = JSON
+    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(Review[Request])
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Any:
+        return self.decode(stream.read())
+
+    def decode(self, body: bytes) -> Any:
+        try:
+            return self.decoder.decode(body).request
+        except RecursionError:
+            raise ParseError("The body is nested too deeply.") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise ParseError(f"The body is not an AdmissionReview: {error!s:.300}") from None
+
+
+class ConfigMapReviewParser(ReviewParser):
+    decoder = msgspec.json.Decoder(Review[ConfigMapRequest])
+
+
+class ReviewRenderer(BaseRenderer):
+    media_type = JSON
+    format = "json"
+    charset = None
+
+    def render(
+        self,
+        data: Answer,
+        accepted_media_type: str | None = None,
+        renderer_context: Mapping[str, Any] | None = None,
+    ) -> bytes:
+        return msgspec.json.encode(_Reply(data))

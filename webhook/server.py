@@ -1,0 +1,93 @@
+"""One replica, in one process, from start to a drained exit."""
+
+import gc
+import logging
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+import django
+
+from webhook.certificates import Unusable
+from webhook.options import CannotStart, Options
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.kube import ClusterError, connect
+
+logger = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 0.2
+
+
+def serve(environment: Environment, options: Options) -> None:
+    """Runs until SIGTERM or SIGINT. Raises CannotStart. It needs the main thread, and Django to itself."""
+    options.check(environment.has_cluster)
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: signals.append(received))
+    os.environ["DJANGO_SETTINGS_MODULE"] = "webhook.settings"
+    django.setup()
+    # These import DRF, which reads the settings.
+    from webhook.keeper import Keeper
+    from webhook.listeners import Listeners, claim_port
+    from webhook.state import State
+    from webhook.transport import Transport
+
+    claimed = claim_port(options)
+    try:
+        kube = connect(environment)
+        state = State(environment, kube)
+        transport = Transport(state)
+        listeners = Listeners(claimed, transport, options.drain_seconds)
+        keeper = Keeper(state, kube, options, listeners)
+    except (ClusterError, Unusable) as error:
+        raise CannotStart(str(error)) from None
+    _tune_process()
+
+    def sweep_until(done: Callable[[], object]) -> None:
+        while not done():
+            time.sleep(SWEEP_SECONDS)
+            transport.sweep()
+
+    stop_watching, stop_keeping = threading.Event(), threading.Event()
+    state.start(stop_watching)
+    keeping = threading.Thread(target=keeper.run, args=(stop_keeping,), name="keeper", daemon=True)
+    keeping.start()
+    logger.info("Starting on %s port %d", options.bind, options.port)
+    sweep_until(lambda: signals)
+
+    def stop_keeper() -> None:
+        stop_keeping.set()
+        state.changed.set()
+        keeping.join(options.drain_seconds + 1)
+
+    def drain() -> None:
+        if options.unregister_on_exit:
+            stop_keeper()
+            keeper.unregister()
+        listeners.close()
+        stop_keeper()
+        keeper.leave()
+
+    logger.info("Draining")
+    state.health.draining = True
+    state.changed.set()
+    draining = threading.Thread(target=drain, name="drain", daemon=True)
+    draining.start()
+    sweep_until(lambda: not draining.is_alive())
+    stop_watching.set()
+    logger.info("Stopped")
+
+
+def _tune_process() -> None:
+    # While another thread computes, a review waits this long, twice, for the interpreter. Default: 5 ms.
+    sys.setswitchinterval(0.0002)
+    # A collection stops every thread, and need not walk the libraries again.
+    gc.collect()
+    gc.freeze()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most != resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,0 +1,175 @@
+"""Everything a replica knows. Watch threads write it; reviews only read."""
+
+import hashlib
+import logging
+import threading
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from webhook.counters import Counters
+from webhook.namespaces import Annotated, Namespaces
+from webhook.registration import MUTATING, collection
+from webhook.snapshot import Snapshot
+from webhook.stored_policy import PolicyConfigMap, PolicyFile, WatchedConfigMap
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.kube import Json, Kube
+from ykconsole.cluster.watch import Cache, Named
+from ykconsole.engine.document import Policy
+from ykconsole.engine.problems import Invalid
+from ykconsole.engine.published import Published, decode
+from ykconsole.engine.queues.configmaps import CONFIGS, DEFAULTS
+from ykconsole.engine.routing import forbids_preemption
+from ykconsole.engine.site import Site
+
+logger = logging.getLogger(__name__)
+
+YUNIKORN_REGISTRATION = "yunikorn-admission-controller-mutations"
+OVERRIDE_REGISTRATION = "clusterresourceoverrides.admission.autoscaling.openshift.io"
+
+NOTHING_PUBLISHED = Published(revision=0, digest="", policy=Policy())
+
+
+class _PriorityClass(Named):
+    metadata: Annotated
+
+
+@dataclass
+class Health:
+    trusted: bool = False  # the API server has been told to trust our certificate
+    draining: bool = False
+    certificate_expires_at: datetime | None = None
+    certificate_error: str = ""
+    registration_error: str = ""
+
+
+class State:
+    def __init__(self, environment: Environment, kube: Kube | None) -> None:
+        self.environment = environment
+        self.snapshot: Snapshot | None = None  # None until there is something safe to answer with
+        self.policy_error = ""
+        self.health, self.counters = Health(), Counters()
+        self.changed = threading.Event()  # wakes whoever registers and reports
+        self.namespaces = Namespaces(kube, self.counters)
+        self.caches: list[Cache[Any]] = [*self.namespaces.caches]
+        self._lock = threading.RLock()
+        self._decoded: tuple[bytes, Published] | None = None  # with the hash of what it was decoded from
+        self._priority_classes: dict[str, _PriorityClass] = {}
+        self._peers: dict[str, Cache[Named]] = {}
+        self._yunikorn: dict[str, WatchedConfigMap] = {}
+        self._stored: PolicyConfigMap | PolicyFile = PolicyFile(environment.data_dir, self.refresh)
+        if kube:
+            self._watch(kube, environment.site)
+
+    def _watch(self, kube: Kube, site: Site) -> None:
+        def refresh(*_: object) -> None:
+            self.refresh()
+
+        self._stored = PolicyConfigMap(kube, site.namespace, refresh)
+        classes = Cache(kube, "/apis/scheduling.k8s.io/v1/priorityclasses", _PriorityClass, refresh)
+        self._priority_classes = classes.items
+        for name in (YUNIKORN_REGISTRATION, OVERRIDE_REGISTRATION):
+            self._peers[name] = Cache(kube, collection(MUTATING), Named, refresh, name)
+        for name in (DEFAULTS, CONFIGS):
+            self._yunikorn[name] = WatchedConfigMap(kube, site.yunikorn_namespace, name)
+        self.caches += [self._stored.cache, classes, *self._peers.values(), *self._yunikorn.values()]
+
+    def start(self, stop: threading.Event) -> None:
+        if isinstance(self._stored, PolicyFile):
+            self._stored.start(stop)
+        for cache in self.caches:
+            cache.start(stop)
+        threading.Thread(target=self._announce_sync, name="first lists", daemon=True).start()
+
+    def _announce_sync(self) -> None:
+        for cache in self.caches:
+            cache.synced.wait()
+        self.refresh()
+        self.changed.set()
+
+    @property
+    def synced(self) -> bool:
+        return all(cache.synced.is_set() for cache in self.caches)
+
+    def why_unready(self) -> str:
+        if self.health.draining:
+            return "shutting down"
+        if waiting := [cache.label for cache in self.caches if not cache.synced.is_set()]:
+            return f"waiting for the first list of {', '.join(waiting)}"
+        if self.snapshot is None:
+            return self.policy_error or "reading the policy"
+        return "" if self.health.trusted else "waiting for the registration to hold our CA"
+
+    def site(self) -> Site:
+        present = {name: name for name, cache in self._peers.items() if cache.items}
+        return msgspec.structs.replace(
+            self.environment.site,
+            routing_yields_to=present.get(YUNIKORN_REGISTRATION, ""),
+            overrides_yield_to=present.get(OVERRIDE_REGISTRATION, ""),
+        )
+
+    def yunikorn_configmap(self, name: str) -> Json | None:
+        return self._yunikorn[name].as_json() if self._yunikorn else None
+
+    def refresh(self, ever_published: bool | None = None) -> None:
+        """Take in whatever has changed, keeping the last good policy.
+
+        An absent policy has been lost, or was never published. A replica that has not seen one waits to be
+        told which, since admitting everything in place of a lost policy would accept forged identities.
+        """
+        with self._lock:
+            if not self.synced:
+                return
+            before, error = self.snapshot, ""
+            last_good = before.published if before else None
+            try:
+                if (content := self._stored.read()) is not None:
+                    self._use(self._decode(content))
+                elif last_good.revision if last_good else ever_published:
+                    error = f"{self._stored.name} is missing, though a revision was published"
+                elif last_good or ever_published is False:
+                    self._use(NOTHING_PUBLISHED)
+            except Exception as cause:
+                error = f"{self._stored.name} is unusable: {cause}"
+            if error and last_good:
+                self._use(last_good)
+            if error and error != self.policy_error:
+                logger.error("%s; %s", error, "keeping the last good policy" if last_good else "not ready")
+            if self.snapshot is not before or error != self.policy_error:
+                self.policy_error = error
+                self.changed.set()
+
+    def is_stored(self, snapshot: Snapshot) -> bool:
+        """Whether the snapshot's policy is the stored one now, however far the watch lags."""
+        try:
+            content = self._stored.read_uncached()
+        except Invalid:
+            return False
+        if content is None or self._decoded is None:
+            return False
+        return self._decoded == (hashlib.sha256(content).digest(), snapshot.published)
+
+    def _decode(self, content: bytes) -> Published:
+        key = hashlib.sha256(content).digest()
+        if self._decoded is None or self._decoded[0] != key:
+            self._decoded = key, decode(content)
+        return self._decoded[1]
+
+    def _use(self, published: Published) -> None:
+        site, current = self.site(), self.snapshot
+        no_preemption = frozenset(
+            name
+            for name, each in self._priority_classes.copy().items()
+            if forbids_preemption(each.metadata.annotations)
+        )
+        if current and (current.published, current.site, current.no_preemption) == (
+            published,
+            site,
+            no_preemption,
+        ):
+            return
+        self.snapshot = Snapshot(published, site, no_preemption)
+        yields = {"routing_yields_to": site.routing_yields_to, "overrides_yield_to": site.overrides_yield_to}
+        logger.info("Using revision %d", published.revision, extra={k: v for k, v in yields.items() if v})

@@ -1,0 +1,15 @@
+"""All that the port serves. It may sit on the host network."""
+
+from django.urls import path
+
+from webhook import probes, views
+
+urlpatterns = [
+    path("mutate", views.Mutate.as_view()),
+    path("validate-conf", views.ValidateConf.as_view()),
+    path("healthz", probes.healthz),
+    path("readyz", probes.readyz),
+    path("metrics", probes.metrics),
+]
+
+handler404 = probes.not_found

@@ -1,0 +1,147 @@
+"""The two admission endpoints.
+
+`request.META` holds the replica's `state`, and `waits_until`: the `time.monotonic()` after which a view
+must stop waiting for the cluster.
+
+An answer other than 200 is a failed call, to which the API server applies the entry's failure policy.
+"""
+
+import time
+from typing import Any
+
+import msgspec
+from rest_framework.exceptions import APIException, ParseError
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from webhook.reviews import (
+    Answer,
+    ConfigMapRequest,
+    ConfigMapReviewParser,
+    ReviewParser,
+    ReviewRenderer,
+    one_line,
+    refusal,
+)
+from webhook.state import State
+from ykconsole.engine.admission import admit, is_claim
+from ykconsole.engine.queues import configmaps, guard
+
+# One check of the largest queue document takes seconds, and the API server waits for ten.
+LONGEST_QUEUEING_SECONDS = 5
+
+
+class NotReady(APIException):
+    status_code = 503
+
+
+class NeedsCluster(Exception):
+    """The review needs a read that the calling thread may not wait for."""
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class ReviewView(APIView):
+    """Handlers return an `Answer`, so that a caller in a hurry need not build a `Response`."""
+
+    http_method_names = ["post"]
+    authentication_classes = ()
+    permission_classes = ()
+    renderer_classes = [ReviewRenderer]
+    content_negotiation_class = AlwaysJson
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.method == "POST" and request.stream is None:
+            raise ParseError("The body is empty.")
+
+    def handle_exception(self, exc: Exception) -> Response:
+        counters = self.request.META["state"].counters
+        if not isinstance(exc, APIException):
+            counters.internal_error()
+            exc = APIException("Internal error; see the webhook's log.")
+        counters.failed_calls[exc.status_code] += 1
+        return Response(refusal("", exc.status_code, str(exc.detail)), status=exc.status_code)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Response:
+        if isinstance(response, Answer):
+            response = Response(response)
+        return super().finalize_response(request, response, *args, **kwargs)
+
+
+class Mutate(ReviewView):
+    parser_classes = [ReviewParser]
+
+    def post(self, request: Request) -> Answer:
+        review: Any = request.data
+        state: State = request.META["state"]
+        if (snapshot := state.snapshot) is None:
+            raise NotReady(f"The webhook is not ready: {state.why_unready()}")
+        outcomes = state.counters.mutations
+        if not snapshot.published.revision:
+            outcomes["unpublished"] += 1
+            return Answer(review.uid, True)
+
+        namespace = state.namespaces.cached(review.namespace)
+        if namespace is None and "waits_until" not in request.META:
+            raise NeedsCluster
+        try:
+            namespace = namespace or state.namespaces.read(review.namespace, request.META["waits_until"])
+            decision = admit(review, snapshot.scope(namespace))
+            patch = msgspec.json.encode(decision.patch) if decision.patch else None
+        except Exception:
+            state.counters.internal_error()
+            if is_claim(review, snapshot.rules):
+                outcomes["refused"] += 1
+                return refusal(
+                    review.uid, 500, "ykconsole hit an internal error and cannot check this identity"
+                )
+            outcomes["error"] += 1
+            return Answer(review.uid, True, ["ykconsole hit an internal error and left this unchanged"])
+
+        if decision.refusal:
+            outcomes["refused"] += 1
+            return refusal(review.uid, 403, decision.refusal)
+        outcomes[decision.outcome] += 1
+        warnings = [one_line(text) for text in decision.warnings] if decision.warnings else None
+        return Answer(review.uid, True, warnings, patch, "JSONPatch" if patch else None)
+
+
+class ValidateConf(ReviewView):
+    """Guards direct edits of YuniKorn's ConfigMaps. In doubt it allows."""
+
+    parser_classes = [ConfigMapReviewParser]
+
+    def post(self, request: Request) -> Answer:
+        review: ConfigMapRequest = request.data  # type: ignore[assignment]
+        state: State = request.META["state"]
+        outcomes = state.counters.validations
+        other = {configmaps.DEFAULTS: configmaps.CONFIGS, configmaps.CONFIGS: configmaps.DEFAULTS}.get(
+            review.name
+        )
+        ours = (
+            review.kind.kind == "ConfigMap" and review.namespace == state.environment.site.yunikorn_namespace
+        )
+        if not (other and ours):
+            outcomes["ignored"] += 1
+            return Answer(review.uid, True)
+        if not state.synced or time.monotonic() > request.META["waits_until"] + LONGEST_QUEUEING_SECONDS:
+            outcomes["unchecked"] += 1
+            return Answer(review.uid, True, ["ykconsole is busy and did not check the queue configuration"])
+
+        try:
+            old, new = msgspec.to_builtins((review.old_object, review.object))
+            verdict = guard.judge(review.name, old, new, state.yunikorn_configmap(other))
+        except Exception:
+            state.counters.internal_error()
+            outcomes["error"] += 1
+            return Answer(review.uid, True, ["ykconsole hit an internal error and did not check the queues"])
+        outcomes["refused" if verdict.refusal else "allowed"] += 1
+        answer = refusal(review.uid, 403, verdict.refusal) if verdict.refusal else Answer(review.uid, True)
+        answer.warnings = verdict.warnings or None
+        return answer
