@@ -86,7 +86,7 @@ def disagreements(
     state: State,
     core: CoreApplication | None,
     pods: Sequence[PodFacts],
-    held_back: Callable[[PodFacts], bool],
+    held_back: Callable[[PodFacts], object],
 ) -> Iterator[Disagreement]:
     """Everything that differs now, lag included. `held_back` says if a pod waits for a volume claim."""
     live = {pod.uid: pod for pod in pods if pod.live}

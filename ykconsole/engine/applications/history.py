@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from ykconsole.engine.applications.core import Amounts, CoreApplication
 from ykconsole.engine.applications.drift import GRACE, Drift, describe, disagreements
 from ykconsole.engine.applications.feed import storable
-from ykconsole.engine.applications.lifecycle import State, core_history, core_state, shim_side
+from ykconsole.engine.applications.lifecycle import OUTCOMES, State, core_history, core_state, shim_side
 from ykconsole.engine.applications.pending import Capacity, Reason, diagnose, rejection
 from ykconsole.engine.applications.pods import PodFacts
 
@@ -79,6 +79,7 @@ class Sighting(Struct, frozen=True, kw_only=True):
     endings: Sequence[CoreApplication] = ()
     pods: Sequence[PodFacts] = ()  # all that exist in the cluster, ended ones too
     pods_current: bool = True
+    has_cluster: bool = True  # without one, no pod says nothing
 
 
 def from_nanos(nanos: int) -> datetime:
@@ -87,8 +88,11 @@ def from_nanos(nanos: int) -> datetime:
 
 def advance(before: Record | None, seen: Sighting, capacity: Capacity) -> list[Record]:
     """The id's records from `before` on, oldest first. `before` is its latest one, and is not changed."""
-    records = [structs.replace(before)] if before else []
-    for ending in sorted(seen.endings, key=_ended_at):
+    records, endings = [structs.replace(before)] if before else [], list(seen.endings)
+    if seen.active and seen.active.state in OUTCOMES:  # it is listed as active for a moment after its end
+        endings.append(seen.active)
+        seen = structs.replace(seen, active=None)
+    for ending in sorted(endings, key=_ended_at):
         _end(records, ending, seen)
     live = [pod for pod in seen.pods if pod.live]
     if _is_new_run(records[-1] if records else None, seen, live):
@@ -245,8 +249,9 @@ def _take_pods(record: Record, seen: Sighting, live: list[PodFacts], core: CoreA
     record.spans_namespaces = len(record.namespaces) > 1
     record.user = record.user or next((pod.user for pod in own), "")
     record.live_pods, record.waiting_pods = len(live), sum(pod.waiting for pod in live)
-    record.shim_state, pod_state = shim_side(own, accepted=record.core_state != "" and not record.finished_at)
-    record.pod_state = pod_state or ""
+    if seen.has_cluster:
+        record.shim_state, pod_state = shim_side(own, accepted=bool(record.core_state and not record.finished_at))
+        record.pod_state = pod_state or ""
 
 
 def _explain(record: Record, reasons: tuple[Reason, ...]) -> None:
@@ -267,7 +272,9 @@ def _vanish(record: Record, at: datetime) -> None:
 
 
 def _compare(record: Record, seen: Sighting, core: CoreApplication | None, capacity: Capacity) -> None:
-    found = list(disagreements(record.state, core, seen.pods, lambda pod: bool(capacity.missing_claim(pod))))
+    found = []
+    if seen.has_cluster:
+        found = list(disagreements(record.state, core, seen.pods, capacity.claim_problem))
     keys = [disagreement.key for disagreement in found]
     if core is None and not record.finished_at and not record.live_pods:
         keys.append(_ABSENT)  # its outcome may still be on its way through the feed

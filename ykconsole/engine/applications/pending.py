@@ -61,8 +61,8 @@ class Capacity(Protocol):
     def node_sizes(self) -> Sequence[Amounts] | None:
         """Each distinct size of schedulable node, or None if nodes are not known."""
 
-    def missing_claim(self, pod: PodFacts) -> str:
-        """The name of a volume claim of the pod that is absent or being deleted, if any."""
+    def claim_problem(self, pod: PodFacts) -> str:
+        """What is wrong with one of the pod's volume claims, such as "a/b does not exist"; else empty."""
 
 
 def show(resource: str, amount: int) -> str:
@@ -124,8 +124,8 @@ def _binding(pod: PodFacts) -> Reason | None:
 def _unrequested(pod: PodFacts, core: CoreApplication | None, capacity: Capacity) -> Reason:
     if pod.gates:
         return gated(pod)
-    if claim := capacity.missing_claim(pod):
-        return Reason(Cause.VOLUMES, f"Volume claim {pod.namespace}/{claim} is missing or being deleted.")
+    if problem := capacity.claim_problem(pod):
+        return Reason(Cause.VOLUMES, f"Volume claim {problem}.")
     what = "request for this pod" if core else "such application"
     return Reason(Cause.NEVER_REACHED, f"It has not reached YuniKorn: the core has no {what}.")
 

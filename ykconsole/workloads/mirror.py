@@ -1,0 +1,30 @@
+"""Reading the mirror as the engine's values."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from ykconsole.engine import objects
+from ykconsole.workloads.models import LimitRange, Namespace, PriorityClass, Source
+
+
+def namespaces(names: Collection[str] | None = None) -> dict[str, objects.Namespace]:
+    """All of them, or those named, each with the entries of its LimitRanges. Two queries."""
+    rows, ranges = Namespace.objects.all(), LimitRange.objects.order_by("key")
+    if names is not None:
+        rows, ranges = rows.filter(key__in=names), ranges.filter(namespace__in=names)
+    limits: dict[str, tuple[objects.LimitRangeItem, ...]] = defaultdict(tuple)
+    for namespace, items in ranges.values_list("namespace", "items"):
+        limits[namespace] += items
+    return {
+        name: objects.Namespace(name=name, labels=labels, annotations=annotations, limit_ranges=limits[name])
+        for name, labels, annotations in rows.values_list("name", "labels", "annotations")
+    }
+
+
+def no_preemption() -> frozenset[str]:
+    return frozenset(PriorityClass.objects.filter(forbids_preemption=True).values_list("name", flat=True))
+
+
+def sources() -> dict[str, Source]:
+    """By name. One that is absent has never been followed: there is no cluster, or no scheduler URL."""
+    return {source.name: source for source in Source.objects.order_by("name")}

@@ -1,0 +1,252 @@
+"""The mirror of the cluster, and the history of its applications. Only the worker writes these rows."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from ykconsole.engine import objects
+from ykconsole.engine.applications.core import Amounts
+from ykconsole.engine.applications.drift import Drift
+from ykconsole.engine.applications.history import Transition
+from ykconsole.engine.applications.pending import Reason
+from ykconsole.policy.fields import ValueField
+
+Strings = dict[str, str]
+
+STALE_AFTER = timedelta(seconds=30)
+
+
+class Source(models.Model):
+    """Something that we follow, how far we have read it, and when it last answered."""
+
+    SCHEDULER, QUEUES, PODS = "scheduler", "queues", "pods"
+
+    name = models.TextField(primary_key=True)
+    cursor = models.TextField(default="")  # empty means that everything must be read
+    fresh_at = models.DateTimeField(null=True)
+    changed_at = models.DateTimeField(null=True)
+    error = models.TextField(default="")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def stale(self) -> bool:
+        return not settings.DEMO and self.stale_at(timezone.now())
+
+    def stale_at(self, now: datetime) -> bool:
+        return bool(self.error) or not self.fresh_at or now - self.fresh_at > STALE_AFTER
+
+
+class Mirrored(models.Model):
+    """A Kubernetes object of a kind that is small enough to compare whole."""
+
+    key = models.TextField(primary_key=True)  # name, or namespace/name
+    name = models.TextField()
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Namespace(Mirrored):
+    labels = ValueField[Strings](Strings, default=dict)
+    annotations = ValueField[Strings](Strings, default=dict)  # only YuniKorn's
+    changed_at = models.DateTimeField(null=True)
+
+
+class LimitRange(Mirrored):
+    namespace = models.TextField(db_index=True)
+    items = ValueField[tuple[objects.LimitRangeItem, ...]](tuple[objects.LimitRangeItem, ...])
+    changed_at = models.DateTimeField(null=True)
+
+
+class ResourceQuota(Mirrored):
+    namespace = models.TextField(db_index=True)
+    hard = ValueField[Strings](Strings)
+    used = ValueField[Strings](Strings, default=dict)
+    scopes = ValueField[list[str]](list[str], default=list)
+    scope_selector = ValueField[list[dict[str, Any]]](list[dict[str, Any]], default=list)  # matchExpressions
+
+
+class PriorityClass(Mirrored):
+    forbids_preemption = models.BooleanField()
+
+
+class Node(Mirrored):
+    allocatable = ValueField[Amounts](Amounts)
+    schedulable = models.BooleanField(default=True)
+
+
+_read_spec = msgspec.json.Decoder(objects.Spec).decode
+
+
+class Pod(models.Model):
+    """Holds no environment value, command or annotation other than YuniKorn's and our own."""
+
+    uid = models.TextField(primary_key=True)
+    version = models.TextField()
+    namespace = models.TextField()
+    name = models.TextField()
+    owner = models.TextField()  # Kind/name of its controller
+    user = models.TextField()
+    app_id = models.TextField()  # empty unless YuniKorn schedules it
+    scheduler_name = models.TextField()
+    labels = ValueField[Strings](Strings)
+    annotations = ValueField[Strings](Strings)
+    # The engine's Spec as JSON, with no node name, so that pods of one shape have the same text.
+    spec = models.TextField()
+    submitted = models.TextField()  # the same before our override; empty if none changed it
+
+    created_at = models.DateTimeField()
+    gone_at = models.DateTimeField(null=True)
+    live = models.BooleanField()  # it exists and has not ended
+    phase = models.TextField()
+    status_reason = models.TextField()
+    node = models.TextField()
+    gates = models.TextField()
+    claims = models.TextField()
+    placeholder = models.BooleanField()
+    terminating = models.BooleanField()
+
+    escape = models.TextField()  # how it got past the policy, if it did
+    override = models.TextField()
+    revision = models.IntegerField(null=True)
+    # Requests, in millicores and bytes.
+    cpu = models.BigIntegerField()
+    memory = models.BigIntegerField()
+    original_cpu = models.BigIntegerField()
+    original_memory = models.BigIntegerField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["app_id", "gone_at"], name="pod_by_application"),
+            models.Index(fields=["namespace"], name="pod_by_namespace"),
+            models.Index(fields=["name"], opclasses=["text_pattern_ops"], name="pod_by_name"),
+            models.Index(fields=["created_at"], condition=~Q(escape=""), name="pod_escaped"),
+            models.Index(fields=["gone_at"], condition=Q(gone_at__isnull=False), name="pod_gone"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("workloads:pod", args=[self.uid])
+
+    @property
+    def present_spec(self) -> objects.Spec:
+        return _read_spec(self.spec)
+
+    @property
+    def submitted_spec(self) -> objects.Spec:
+        return _read_spec(self.submitted or self.spec)
+
+
+WAITING = ~Q(reason="") & Q(finished_at__isnull=True)
+
+
+class Application(models.Model):
+    """One run of an application id. The columns are those of the engine's `Record`."""
+
+    app_id = models.TextField()
+    submitted_at = models.DateTimeField()
+    latest = models.BooleanField()
+    state = models.TextField()
+    state_since = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    wait_seconds = models.FloatField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    timeline = ValueField[tuple[Transition, ...]](tuple[Transition, ...])
+
+    queue = models.TextField()
+    user = models.TextField()
+    groups = ValueField[tuple[str, ...]](tuple[str, ...])
+    namespace = models.TextField()
+    namespaces = ValueField[tuple[str, ...]](tuple[str, ...])
+    spans_namespaces = models.BooleanField()
+
+    core_state = models.TextField()
+    instance = models.TextField()
+    listed_at = models.DateTimeField(null=True)
+    used = ValueField[Amounts](Amounts)
+    pending = ValueField[Amounts](Amounts)
+
+    shim_state = models.TextField()
+    pod_state = models.TextField()
+    live_pods = models.IntegerField()
+    waiting_pods = models.IntegerField()
+
+    reason = models.TextField()
+    reasons = ValueField[tuple[Reason, ...]](tuple[Reason, ...])
+    drift = ValueField[tuple[Drift, ...]](tuple[Drift, ...])
+    out_of_sync = models.BooleanField()
+    suspicions = ValueField[dict[str, datetime]](dict[str, datetime])
+    checked_at = models.DateTimeField()
+    due_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["app_id", "submitted_at"], name="application_run")]
+        indexes = [
+            models.Index(fields=["app_id"], condition=Q(latest=True), name="application_latest"),
+            models.Index(fields=["submitted_at"], name="application_by_age"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="application_due"),
+            models.Index(fields=["checked_at"], condition=WAITING, name="application_waiting"),
+            models.Index(fields=["finished_at"], name="application_finished"),
+        ]
+
+    def __str__(self) -> str:
+        return self.app_id
+
+    def get_absolute_url(self) -> str:
+        return reverse("workloads:application", args=[self.pk])
+
+
+class Queue(models.Model):
+    """A queue as the scheduler reports it, dynamic ones included."""
+
+    path = models.TextField(primary_key=True)
+    leaf = models.BooleanField()
+    managed = models.BooleanField()
+    status = models.TextField()
+    guaranteed = ValueField[Amounts](Amounts)
+    max = ValueField[Amounts](Amounts)
+    used = ValueField[Amounts](Amounts)
+    pending = ValueField[Amounts](Amounts)
+    cpu = models.BigIntegerField()  # `used` again, to sort by
+    memory = models.BigIntegerField()
+    running_apps = models.IntegerField()
+    max_apps = models.BigIntegerField()
+    changed_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class QueueSample(models.Model):
+    """A queue at the end of a step in which it changed. The values hold until the next sample."""
+
+    FINE, COARSE = 300, 3600
+
+    queue = models.TextField()
+    step = models.IntegerField()  # seconds
+    at = models.DateTimeField()  # the start of the step
+    guaranteed = ValueField[Amounts](Amounts)
+    max = ValueField[Amounts](Amounts)
+    used = ValueField[Amounts](Amounts)
+    peak = ValueField[Amounts](Amounts)
+    pending = ValueField[Amounts](Amounts)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["queue", "step", "at"], name="queue_sample")]
+        indexes = [models.Index(fields=["step", "at"], name="queue_sample_by_age")]
+
+    def __str__(self) -> str:
+        return f"{self.queue} at {self.at}"

@@ -1,0 +1,106 @@
+"""Bringing applications' records up to date with the scheduler's replies and the mirrored pods."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal
+
+from msgspec import structs
+
+from ykconsole.cluster.kube import ClusterError, Kube
+from ykconsole.cluster.yunikorn import Scheduler
+from ykconsole.engine.applications.core import Amounts, CoreApplication, CoreQueue, Usage
+from ykconsole.engine.applications.history import Record, Sighting, advance
+from ykconsole.engine.applications.pending import Capacity
+from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.workloads.models import Application, Node, Pod, Source
+from ykconsole.workloads.observe.bulk import upsert
+from ykconsole.workloads.observe.kinds import NODES
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the scheduler said at one time. With no `instance`, it said nothing."""
+
+    now: datetime
+    instance: str = ""
+    active: Callable[[str], CoreApplication | None] = lambda _: None
+    endings: Mapping[str, Sequence[CoreApplication]] = field(default_factory=dict)
+
+
+class LiveCapacity:
+    """Fetches each number once, and only if a waiting pod needs it."""
+
+    def __init__(self, scheduler: Scheduler, kube: Kube | None) -> None:
+        self._kube = kube
+        self._queues = cache(lambda: {queue.path: queue for queue in scheduler.queues().walk()})
+        self._usage = cache(scheduler.usage)
+        self._node_sizes = cache(_node_sizes)
+        self._claims: dict[str, str] = {}
+
+    def queues(self) -> Mapping[str, CoreQueue]:
+        return self._queues()
+
+    def usage(self, kind: Literal["user", "group"], name: str) -> Usage:
+        return self._usage(kind, name)
+
+    def node_sizes(self) -> Sequence[Amounts] | None:
+        return self._node_sizes()
+
+    def claim_problem(self, pod: PodFacts) -> str:
+        for name in filter(None, pod.claims.split(",")):
+            key = f"{pod.namespace}/{name}"
+            if key not in self._claims:
+                self._claims[key] = self._read_claim(pod.namespace, name)
+            if self._claims[key]:
+                return f"{key} {self._claims[key]}"
+        return ""
+
+    def _read_claim(self, namespace: str, name: str) -> str:
+        # A pod may name a claim that no object, and no URL, could have.
+        if not name.replace("-", "").replace(".", "").isalnum() or not name.isascii():
+            return "does not exist"
+        try:
+            claim = self._kube and self._kube.find(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}")
+        except ClusterError as error:
+            self._kube = None if not error.status else self._kube  # do not wait out a timeout for each claim
+            return "could not be read"
+        if not claim:
+            return "does not exist" if self._kube else "could not be read"
+        return "is being deleted" if claim["metadata"].get("deletionTimestamp") else ""
+
+
+def _node_sizes() -> list[Amounts] | None:
+    if not Source.objects.filter(name=NODES.name, fresh_at__isnull=False).exists():
+        return None
+    return list(Node.objects.filter(schedulable=True).values_list("allocatable", flat=True).distinct())
+
+
+def reconcile(app_ids: Iterable[str], reading: Reading, capacity: Capacity, **pods_state: Any) -> None:
+    """One batch of ids, in two reads and one write. Doing it twice changes nothing."""
+    app_ids, names = list(app_ids), Record.__struct_fields__
+    rows = Application.objects.filter(latest=True, app_id__in=app_ids).values(*names)
+    latest = {row["app_id"]: Record(**row) for row in rows}
+    pods = defaultdict(list)
+    present = Pod.objects.filter(app_id__in=app_ids, gone_at=None)
+    for app_id, *facts in present.values_list("app_id", *PodFacts.__struct_fields__):
+        pods[app_id].append(PodFacts(*facts))
+
+    changed = []
+    for app_id in app_ids:
+        before = latest.get(app_id)
+        seen = Sighting(
+            app_id=app_id,
+            now=reading.now,
+            instance=reading.instance,
+            active=reading.active(app_id),
+            endings=reading.endings.get(app_id, ()),
+            pods=pods[app_id],
+            **pods_state,
+        )
+        for record in advance(before, seen, capacity):
+            if not (before and record.finished_at and structs.replace(before, checked_at=seen.now) == record):
+                changed.append(record)
+    upsert(Application, changed, ["app_id", "submitted_at"])

@@ -1,0 +1,136 @@
+"""Following the cluster: a list where there is no cursor, then one short watch for each kind."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from ykconsole.celery import stopping
+from ykconsole.cluster.kube import ClusterError, Event, Gone, Kube
+from ykconsole.workloads.models import Source
+from ykconsole.workloads.observe import pods
+from ykconsole.workloads.observe.kinds import KINDS, LIMIT_RANGES, NAMESPACES, Item, Kind
+from ykconsole.workloads.observe.sources import fail, succeed
+
+# A watch that has brought this many stops, and the next run goes on from there.
+MOST_EVENTS = 20_000
+
+
+class Watch(threading.Thread):
+    """Only collects, so that one thread does all the writing."""
+
+    def __init__(self, source: Source, events: Iterator[Event[Any]], clock: Callable[[], datetime]) -> None:
+        super().__init__(daemon=True)
+        self.source, self.cursor = source, source.cursor
+        self._events, self._clock = events, clock
+        self._collected: deque[Event[Any]] = deque()
+        self._outcome: datetime | ClusterError | None = None
+        self._taken_outcome: datetime | ClusterError | None = None
+
+    def run(self) -> None:
+        try:
+            for count, event in enumerate(self._events):
+                self._collected.append(event)
+                if count >= MOST_EVENTS:
+                    break
+            self._outcome = self._clock()
+        except ClusterError as error:
+            self._outcome = error
+
+    def take(self, key: Callable[[Any], str]) -> tuple[list[Any], list[str]]:
+        """The last version of each object that has changed, and the keys of those that were deleted."""
+        self._taken_outcome = self._outcome  # read first: the events before it are then all collected
+        latest = {}
+        for _ in range(len(self._collected)):
+            event = self._collected.popleft()
+            self.cursor = event.version
+            if event.object:
+                latest[key(event.object)] = event
+        deleted = [name for name, event in latest.items() if event.type == "DELETED"]
+        return [event.object for event in latest.values()], deleted
+
+    def commit(self) -> bool:
+        """Call once what `take` gave is stored, so that a crash loses nothing. False once the watch is over."""
+        outcome, source = self._taken_outcome, self.source
+        if isinstance(outcome, datetime):
+            succeed(source, self.cursor, outcome)
+        elif isinstance(outcome, Gone):
+            source.cursor = ""
+            source.save()
+        elif outcome:
+            source.cursor = self.cursor
+            fail(source, outcome)
+        elif self.cursor != source.cursor:
+            source.cursor = self.cursor
+            source.save()
+        return outcome is None
+
+
+class ClusterFollower:
+    def __init__(self, kube: Kube, writer: pods.PodWriter, clock: Callable[[], datetime]) -> None:
+        self._kube, self._writer, self._clock = kube, writer, clock
+        known = Source.objects.in_bulk()
+        names = [Source.PODS, *(kind.name for kind in KINDS)]
+        self._sources = {name: known.get(name) or Source(name=name) for name in names}
+        self._watches: dict[str, Watch] = {}
+
+    @property
+    def pods_source(self) -> Source:
+        return self._sources[Source.PODS]
+
+    @property
+    def watching(self) -> bool:
+        return bool(self._watches)
+
+    def start(self, seconds: int) -> None:
+        # Namespaces come first, because pods are judged by them.
+        for kind in (*KINDS, None):
+            source = self._sources[kind.name if kind else Source.PODS]
+            try:
+                if not source.cursor:
+                    self._list(kind, source) if kind else self._list_pods(source)
+            except ClusterError as error:
+                fail(source, error)
+        for kind in (*KINDS, None):
+            source = self._sources[kind.name if kind else Source.PODS]
+            path, shape = (kind.path, Item) if kind else (pods.PATH, pods.PodObject)
+            if source.cursor:
+                events = self._kube.watch(path, source.cursor, seconds, shape)
+                self._watches[source.name] = watch = Watch(source, events, self._clock)
+                watch.start()
+
+    def store_changes(self) -> set[str]:
+        """Returns the ids of the applications whose pods have changed."""
+        watch = self._watches.get(Source.PODS)
+        # Taken first and stored last, so that no pod gets ahead of its namespace.
+        changed, gone = watch.take(lambda pod: pod.metadata.uid) if watch else ([], [])
+        for kind in KINDS:
+            watch = self._watches.get(kind.name)
+            if watch and kind.store(*watch.take(lambda item: item.key)) and kind in (NAMESPACES, LIMIT_RANGES):
+                self._writer.judge.forget_namespaces()
+        return self._writer.store(changed, gone, self._clock())
+
+    def commit(self) -> None:
+        self._watches = {name: watch for name, watch in self._watches.items() if watch.commit()}
+
+    def _list(self, kind: Kind, source: Source) -> None:
+        absent, began = kind.keys(), self._clock()
+        for page in self._kube.pages(kind.path, Item):
+            kind.store(page.items)
+            absent.difference_update(item.key for item in page.items)
+        kind.store((), absent)
+        succeed(source, page.version, began)
+
+    def _list_pods(self, source: Source) -> None:
+        absent = pods.present_uids()
+        for number, page in enumerate(self._kube.pages(pods.PATH, pods.PodObject)):
+            if number == 0:
+                # No watch will name the applications of what changes here, so they must all be read.
+                Source.objects.filter(name=Source.SCHEDULER).update(cursor="")
+            self._writer.store(page.items, (), self._clock())
+            absent.difference_update(pod.metadata.uid for pod in page.items)
+            if stopping.is_set():
+                return
+        self._writer.store((), absent, self._clock())
+        succeed(source, page.version, self._clock())

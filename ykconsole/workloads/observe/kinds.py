@@ -1,0 +1,132 @@
+"""Mirroring the small kinds: namespaces, LimitRanges, quotas, priority classes and nodes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import field
+
+from ykconsole.engine.objects import YUNIKORN, LimitRangeItem, View
+from ykconsole.engine.quantity import millis, whole
+from ykconsole.engine.routing import forbids_preemption
+from ykconsole.workloads import models
+from ykconsole.workloads.observe.bulk import batched, upsert
+
+Row = dict[str, Any]
+
+
+class _Edit(View):
+    time: datetime | None = None
+
+
+class _Metadata(View):
+    name: str
+    creation_timestamp: datetime
+    namespace: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    managed_fields: list[_Edit] = []
+
+
+class _ScopeSelector(View):
+    match_expressions: list[dict[str, Any]] = []
+
+
+class _Spec(View):
+    limits: tuple[LimitRangeItem, ...] | None = None
+    hard: dict[str, str] = {}
+    scopes: list[str] = []
+    scope_selector: _ScopeSelector = field(default_factory=_ScopeSelector)
+    unschedulable: bool = False
+
+
+class _Status(View):
+    used: dict[str, str] = {}
+    allocatable: dict[str, str] = {}
+
+
+class Item(View):
+    """The fields that we read, of any of these kinds."""
+
+    metadata: _Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+    @property
+    def key(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}".removeprefix("/")
+
+    @property
+    def changed_at(self) -> datetime:
+        """Pods created before this may have met other values. Kubernetes drops fractions of a second."""
+        created = self.metadata.creation_timestamp
+        edited = max((edit.time for edit in self.metadata.managed_fields if edit.time), default=created)
+        return edited + timedelta(seconds=1) if edited > created else created
+
+
+@dataclass(frozen=True)
+class Kind:
+    path: str
+    model: type[models.Mirrored]
+    columns: Callable[[Item], Row]
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def store(self, items: Sequence[Item], deleted: Iterable[str] = ()) -> bool:
+        """Whether anything that we keep has changed. Most updates, such as a node's heartbeat, have not."""
+        changed, stored = False, self.model._default_manager
+        for batch in batched(items):
+            rows = [{"key": item.key, "name": item.metadata.name, **self.columns(item)} for item in batch]
+            known = {row["key"]: row for row in stored.filter(key__in=[item.key for item in batch]).values()}
+            new = [row for row in rows if row != known.get(row["key"])]
+            upsert(self.model, new, ["key"])
+            changed |= bool(new)
+        for keys in batched(deleted):
+            changed |= bool(stored.filter(key__in=keys).delete()[0])
+        return changed
+
+    def keys(self) -> set[str]:
+        return set(self.model._default_manager.values_list("key", flat=True))
+
+
+def _namespace(item: Item) -> Row:
+    annotations = {key: value for key, value in item.metadata.annotations.items() if key.startswith(YUNIKORN)}
+    return {"labels": item.metadata.labels, "annotations": annotations, "changed_at": item.changed_at}
+
+
+def _limit_range(item: Item) -> Row:
+    return {"namespace": item.metadata.namespace, "items": item.spec.limits or (), "changed_at": item.changed_at}
+
+
+def _quota(item: Item) -> Row:
+    return {
+        "namespace": item.metadata.namespace,
+        "hard": item.spec.hard,
+        "used": item.status.used,
+        "scopes": item.spec.scopes,
+        "scope_selector": item.spec.scope_selector.match_expressions,
+    }
+
+
+def _priority_class(item: Item) -> Row:
+    return {"forbids_preemption": forbids_preemption(item.metadata.annotations)}
+
+
+def _node(item: Item) -> Row:
+    allocatable = {}
+    for name, text in item.status.allocatable.items():
+        with suppress(ValueError):  # an absurd amount
+            allocatable |= {"vcore": millis(text)} if name == "cpu" else {name: whole(text)}
+    return {"allocatable": allocatable, "schedulable": not item.spec.unschedulable}
+
+
+NAMESPACES = Kind("/api/v1/namespaces", models.Namespace, _namespace)
+LIMIT_RANGES = Kind("/api/v1/limitranges", models.LimitRange, _limit_range)
+QUOTAS = Kind("/api/v1/resourcequotas", models.ResourceQuota, _quota)
+PRIORITY_CLASSES = Kind("/apis/scheduling.k8s.io/v1/priorityclasses", models.PriorityClass, _priority_class)
+NODES = Kind("/api/v1/nodes", models.Node, _node)
+KINDS = (NAMESPACES, LIMIT_RANGES, QUOTAS, PRIORITY_CLASSES, NODES)

@@ -1,0 +1,208 @@
+"""Mirroring pods."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, field, structs
+
+from ykconsole.engine.admission import MIRROR
+from ykconsole.engine.applications.admitted import Escape, Verdict, application_id, made_up_id
+from ykconsole.engine.applications.feed import storable
+from ykconsole.engine.applications.pods import ENDED_PHASES
+from ykconsole.engine.objects import USER_INFO, USERNAME, YUNIKORN, Named, Spec, View, Volume
+from ykconsole.engine.overrides.record import RECORD
+from ykconsole.engine.queues.application import read_user
+from ykconsole.engine.resources import pod_totals
+from ykconsole.engine.routing import SCHEDULER_NAME
+from ykconsole.workloads.models import Pod
+from ykconsole.workloads.observe.bulk import batched, upsert
+from ykconsole.workloads.observe.judging import Judge
+
+PATH = "/api/v1/pods"
+
+_KEPT_ANNOTATIONS = (YUNIKORN, RECORD, MIRROR)
+_PLACEHOLDER_FLAGS = ("yunikorn-internal.apache.org/placeholder", YUNIKORN + "placeholder")
+_LARGEST = 2**62  # a pod may ask for more than a column holds
+_A_CLAIM = [Volume(persistent_volume_claim={})]
+_encode = msgspec.json.Encoder().encode
+
+
+class _Owner(View):
+    kind: str
+    name: str
+    controller: bool | None = None
+
+
+class _Metadata(View):
+    uid: str
+    name: str
+    namespace: str
+    creation_timestamp: datetime
+    resource_version: str = ""
+    generation: int = 1
+    deletion_timestamp: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[_Owner, ...] = ()
+    managed_fields: Raw = Raw(b"[]")
+
+
+class _Spec(Spec):
+    scheduling_gates: tuple[Named, ...] = ()
+
+
+class _Status(View):
+    phase: str = "Pending"
+    reason: str = ""
+
+
+class PodObject(View):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status = field(default_factory=_Status)
+
+
+class _Stored(NamedTuple):
+    uid: str
+    version: str
+    app_id: str
+    spec: str
+    submitted: str
+    escape: str
+    override: str
+    revision: int | None
+    original_cpu: int
+    original_memory: int
+
+
+class PodWriter:
+    """`unique_ids` says how the shim names the application of a pod that gives no id."""
+
+    def __init__(self, judge: Judge, unique_ids: Callable[[], bool]) -> None:
+        self.judge, self._unique_ids = judge, unique_ids
+        self._totals: dict[str, tuple[int, int]] = {}
+
+    def store(self, pods: Sequence[PodObject], gone: Iterable[str], now: datetime) -> set[str]:
+        """Write the pods that have changed, then mark those that are gone. Returns their application ids."""
+        app_ids: set[str] = set()
+        for batch in batched(pods):
+            rows = Pod.objects.filter(uid__in=[pod.metadata.uid for pod in batch]).values_list(*_Stored._fields)
+            stored = {row[0]: _Stored(*row) for row in rows}
+            changed = [
+                (pod, before)
+                for pod in batch
+                if not (before := stored.get(pod.metadata.uid)) or before.version != pod.metadata.resource_version
+            ]
+            self.judge.prepare({pod.metadata.namespace for pod, _ in changed})
+            written = [self._row(pod, before) for pod, before in changed]
+            upsert(Pod, written, ["uid"])
+            app_ids.update(row["app_id"] for row in written)
+        for uids in batched(gone):
+            left = Pod.objects.filter(uid__in=uids, gone_at=None)
+            app_ids.update(left.values_list("app_id", flat=True))
+            left.filter(app_id="", escape="").delete()  # no page has any use for these
+            left.update(gone_at=now, live=False)
+        return app_ids - {""}
+
+    def _row(self, pod: PodObject, before: _Stored | None) -> dict[str, Any]:
+        metadata, labels = pod.metadata, pod.metadata.labels
+        annotations = {key: text for key, text in metadata.annotations.items() if key.startswith(_KEPT_ANNOTATIONS)}
+        claims = [v.persistent_volume_claim for v in pod.spec.volumes or () if v.persistent_volume_claim]
+        spec = structs.replace(pod.spec, node_name="", scheduling_gates=(), volumes=_A_CLAIM if claims else None)
+        text = _encode(spec).decode()
+        cpu, memory = self._requests(text, spec)
+        owner = next((owner for owner in metadata.owner_references if owner.controller), None)
+        stamp = annotations.get(USER_INFO)
+        return {
+            "uid": metadata.uid,
+            "version": metadata.resource_version,
+            "namespace": metadata.namespace,
+            "name": metadata.name,
+            "owner": storable(f"{owner.kind}/{owner.name}") if owner else "",
+            "user": storable(read_user(stamp)[0] if stamp else labels.get(USERNAME, "")),
+            # Relabelling a pod does not move it to another application.
+            "app_id": before.app_id if before else self._app_id(pod),
+            "scheduler_name": spec.scheduler_name,
+            "labels": labels,
+            "annotations": annotations,
+            "spec": text,
+            "created_at": metadata.creation_timestamp,
+            "gone_at": None,
+            "live": pod.status.phase not in ENDED_PHASES,
+            "phase": pod.status.phase,
+            "status_reason": pod.status.reason,
+            "node": pod.spec.node_name,
+            "gates": ",".join(gate.name for gate in pod.spec.scheduling_gates),
+            "claims": ",".join(claim.get("claimName", "") for claim in claims),
+            "placeholder": any(metadata.annotations.get(flag) == "true" for flag in _PLACEHOLDER_FLAGS),
+            "terminating": bool(metadata.deletion_timestamp),
+            "cpu": cpu,
+            "memory": memory,
+            **(self._carried(before, spec) if before else self._judged(pod, spec, annotations, cpu, memory)),
+        }
+
+    def _app_id(self, pod: PodObject) -> str:
+        if pod.spec.scheduler_name != SCHEDULER_NAME:
+            return ""
+        metadata = pod.metadata
+        given = application_id(metadata.uid, metadata.labels, metadata.annotations)
+        return storable(given or made_up_id(metadata.uid, metadata.namespace, self._unique_ids()))
+
+    def _judged(
+        self, pod: PodObject, spec: Spec, annotations: dict[str, str], cpu: int, memory: int
+    ) -> dict[str, Any]:
+        metadata = pod.metadata
+        try:
+            verdict = self.judge.verdict(
+                metadata.namespace,
+                metadata.creation_timestamp,
+                spec,
+                metadata.labels,
+                annotations,
+                edited=metadata.generation > 1,
+            )
+        except ValueError:  # an absurd quantity
+            verdict = Verdict()
+        escape, submitted = verdict.escape, ""
+        # A binding leaves no managed field, so only the pod's creator can own this one.
+        preset = pod.spec.node_name and b'"f:nodeName"' in bytes(metadata.managed_fields)
+        if preset and spec.scheduler_name == SCHEDULER_NAME and escape != Escape.MISSED:
+            escape = Escape.PRESET_NODE
+        if verdict.submitted:
+            submitted = _encode(verdict.submitted).decode()
+            cpu, memory = self._requests(submitted, verdict.submitted)
+        return {
+            "escape": escape,
+            "override": verdict.override,
+            "revision": verdict.revision,
+            "submitted": submitted,
+            "original_cpu": cpu,
+            "original_memory": memory,
+        }
+
+    @staticmethod
+    def _carried(before: _Stored, spec: Spec) -> dict[str, Any]:
+        """A pod is judged once, when what we know of its namespace is closest to what admission knew."""
+        kept = {name: getattr(before, name) for name in _Stored._fields[4:]}
+        old = msgspec.json.decode(before.spec, type=Spec)
+        sizes = [(each.containers, each.init_containers, each.resources) for each in (old, spec)]
+        if before.override and sizes[0] != sizes[1]:
+            kept["escape"] = Escape.RESIZED
+        return kept
+
+    def _requests(self, text: str, spec: Spec) -> tuple[int, int]:
+        if text not in self._totals:
+            try:
+                totals = pod_totals(spec)
+            except ValueError:  # an absurd quantity
+                totals = {}
+            if len(self._totals) > 10_000:
+                self._totals.clear()
+            self._totals[text] = min(totals.get("cpu", 0), _LARGEST), min(totals.get("memory", 0), _LARGEST)
+        return self._totals[text]
+
+
+def present_uids() -> set[str]:
+    return set(Pod.objects.filter(gone_at=None).values_list("uid", flat=True))

@@ -1,0 +1,73 @@
+"""One bounded run of observation."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+
+from django.utils import timezone
+from msgspec import structs
+
+from ykconsole.celery import stopping
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.kube import SILENCE_GRACE_SECONDS, ClusterError, Kube
+from ykconsole.cluster.replicas import read_replicas
+from ykconsole.cluster.yunikorn import Scheduler, SchedulerError
+from ykconsole.engine.site import Site
+from ykconsole.workloads.observe.cluster import ClusterFollower
+from ykconsole.workloads.observe.judging import Judge
+from ykconsole.workloads.observe.pods import PodWriter
+from ykconsole.workloads.observe.scheduler import SchedulerFollower
+
+RUN_SECONDS = 5
+CYCLE_SECONDS = 0.5
+
+
+def observe(
+    environment: Environment,
+    kube: Kube | None,
+    scheduler: Scheduler | None,
+    seconds: int = RUN_SECONDS,
+    clock: Callable[[], datetime] = timezone.now,
+) -> None:
+    """Store what changes for about `seconds`, after whatever full read is owed."""
+    cluster = None
+    if kube:
+        writer = PodWriter(Judge(cache(lambda: _site(environment, kube))), cache(lambda: _unique_ids(scheduler)))
+        cluster = ClusterFollower(kube, writer, clock)
+        cluster.start(seconds)
+    core = SchedulerFollower(scheduler, kube, clock) if scheduler else None
+
+    began = cycle_began = time.monotonic()
+    while not stopping.wait(max(0.0, cycle_began + CYCLE_SECONDS - time.monotonic())):
+        cycle_began = time.monotonic()
+        app_ids = cluster.store_changes() if cluster else set()
+        if core:
+            core.cycle(app_ids, pods_current=not (cluster and cluster.pods_source.stale_at(clock())))
+        if cluster:
+            cluster.commit()
+        patience = SILENCE_GRACE_SECONDS + 1 if cluster and cluster.watching else 0
+        if cycle_began - began >= seconds + patience:
+            return
+
+
+def _site(environment: Environment, kube: Kube) -> Site:
+    """The deployment's settings as the webhook has them: it may be standing down for another."""
+    with suppress(ClusterError):
+        if replicas := read_replicas(environment, kube):
+            newest = max(replicas, key=lambda replica: replica.seen_at)
+            return structs.replace(
+                environment.site,
+                blacklist=newest.blacklist,
+                routing_yields_to=newest.routing_yields_to,
+                overrides_yield_to=newest.overrides_yield_to,
+            )
+    return environment.site
+
+
+def _unique_ids(scheduler: Scheduler | None) -> bool:
+    with suppress(SchedulerError):
+        extra = scheduler.config().extra if scheduler else {}
+        return extra.get("admissionController.filtering.generateUniqueAppId", "").lower() in ("true", "t", "1")
+    return False

@@ -1,0 +1,25 @@
+"""Noting how far each source has been read."""
+
+import logging
+from datetime import datetime, timedelta
+
+from ykconsole.workloads.models import Source
+
+log = logging.getLogger(__name__)
+
+_WORTH_A_WRITE = timedelta(seconds=3)
+
+
+def succeed(source: Source, cursor: str, at: datetime) -> None:
+    recent = source.fresh_at and at - source.fresh_at < _WORTH_A_WRITE
+    if source.error or cursor != source.cursor or not recent:
+        source.cursor, source.fresh_at, source.error = cursor, at, ""
+        source.save()
+
+
+def fail(source: Source, error: Exception) -> None:
+    message = str(error).replace("\0", "")[:500]
+    if not source.error:
+        log.warning("Cannot read %s: %s", source.name, message)
+    source.error = message
+    source.save()

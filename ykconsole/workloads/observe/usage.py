@@ -1,0 +1,76 @@
+"""Recording what each queue uses."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from ykconsole.cluster.yunikorn import Scheduler, SchedulerError
+from ykconsole.engine.applications.core import CoreQueue
+from ykconsole.workloads.models import Queue, QueueSample, Source
+from ykconsole.workloads.observe.bulk import batched, upsert
+from ykconsole.workloads.observe.sources import fail, succeed
+
+# A few settings, such as maxapplications, change with no event.
+REREAD_AFTER = timedelta(minutes=5)
+_SAMPLED = ("guaranteed", "max", "used", "pending")
+
+
+def follow_queues(scheduler: Scheduler, now: datetime) -> None:
+    """Read the tree only if the event feed has moved since we last did."""
+    source, _ = Source.objects.get_or_create(name=Source.QUEUES)
+    feed = Source.objects.filter(name=Source.SCHEDULER).first()
+    cursor = feed.cursor if feed and not feed.stale_at(now) else ""
+    try:
+        if not cursor or cursor != source.cursor or now - (source.changed_at or now) >= REREAD_AFTER:
+            store_queues(scheduler.queues(), now)
+            source.changed_at = now
+    except SchedulerError as error:
+        fail(source, error)
+    else:
+        succeed(source, cursor, now)
+
+
+def store_queues(root: CoreQueue, now: datetime) -> None:
+    stored = {row["path"]: row for row in Queue.objects.values()}
+    changed = []
+    for queue in root.walk():
+        row, before = _row(queue), stored.pop(queue.path, None)
+        if not before or any(before[name] != value for name, value in row.items()):
+            changed.append((row | {"changed_at": now}, before))
+    # What a removed queue last used must not be carried forward for ever.
+    ended = [(row | {"used": {}, "pending": {}}, row) for row in stored.values()]
+    for batch in batched(changed + ended):
+        for step in (QueueSample.FINE, QueueSample.COARSE):
+            _sample(batch, step, now)
+    for batch in batched(changed):
+        upsert(Queue, [row for row, _ in batch], ["path"])
+    for paths in batched(stored):
+        Queue.objects.filter(path__in=paths).delete()
+
+
+def _row(queue: CoreQueue) -> dict[str, Any]:
+    return {
+        "path": queue.path,
+        "leaf": queue.is_leaf,
+        "managed": queue.is_managed,
+        "status": queue.status,
+        "guaranteed": queue.guaranteed_resource,
+        "max": queue.max_resource,
+        "used": queue.allocated_resource,
+        "pending": queue.pending_resource,
+        "cpu": queue.allocated_resource.get("vcore", 0),
+        "memory": queue.allocated_resource.get("memory", 0),
+        "running_apps": queue.running_apps,
+        "max_apps": min(queue.max_running_apps, 2**62),
+    }
+
+
+def _sample(changes: list[tuple[dict[str, Any], dict[str, Any] | None]], step: int, now: datetime) -> None:
+    at = datetime.fromtimestamp(now.timestamp() // step * step, UTC)
+    current = QueueSample.objects.filter(step=step, at=at, queue__in=[row["path"] for row, _ in changes])
+    peaks = dict(current.values_list("queue", "peak"))
+    samples = []
+    for row, before in changes:
+        earlier = peaks.get(row["path"], before["used"] if before else {})
+        peak = earlier | {name: max(amount, earlier.get(name, 0)) for name, amount in row["used"].items()}
+        samples.append({"queue": row["path"], "step": step, "at": at, "peak": peak} | {n: row[n] for n in _SAMPLED})
+    upsert(QueueSample, samples, ["queue", "step", "at"])

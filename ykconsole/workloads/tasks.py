@@ -1,0 +1,41 @@
+"""The worker's observation of the cluster and the scheduler."""
+
+from functools import cache
+
+from django.conf import settings
+from django.utils import timezone
+
+from ykconsole.celery import periodic
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.kube import connect
+from ykconsole.cluster.yunikorn import Scheduler
+from ykconsole.workloads.observe.retention import prune
+from ykconsole.workloads.observe.run import observe
+from ykconsole.workloads.observe.usage import follow_queues
+
+# Connections are kept from one run to the next.
+_kube = cache(connect)
+
+
+@cache
+def _scheduler(environment: Environment) -> Scheduler | None:
+    return Scheduler(environment.scheduler_url) if environment.scheduler_url else None
+
+
+@periodic(seconds=1)
+def follow() -> None:
+    environment = settings.ENVIRONMENT
+    if environment.has_cluster or environment.scheduler_url:
+        observe(environment, _kube(environment), _scheduler(environment))
+
+
+@periodic(seconds=5)
+def record_usage() -> None:
+    if scheduler := _scheduler(settings.ENVIRONMENT):
+        follow_queues(scheduler, timezone.now())
+
+
+@periodic(seconds=60)
+def forget() -> None:
+    if not settings.DEMO:
+        prune(timezone.now(), settings.HISTORY_DAYS)
