@@ -65,6 +65,7 @@ class Row(models.Model):
     """One part of the draft. `part` is its value in the document, without the parts that have rows too."""
 
     part_type: ClassVar[type[Struct]]
+    nested: ClassVar[tuple[str, ...]] = ()  # the keys that have rows of their own
 
     class Meta:
         abstract = True
@@ -81,6 +82,11 @@ class Row(models.Model):
     @property
     def version(self) -> str:
         return version_of(self.part)
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """How a `Finding` refers to this row."""
+        return type(self).__name__, self.pk
 
     @property
     def label(self) -> str:
@@ -125,7 +131,7 @@ class NamespacePattern(Row):
 
 
 class Partition(Row):
-    part_type = scheduler.Partition
+    part_type, nested = scheduler.Partition, ("queues", "placementrules")
 
     position = models.IntegerField()
     name = models.TextField(blank=True)
@@ -137,6 +143,16 @@ class Partition(Row):
 
     def __str__(self) -> str:
         return self.name or "default"
+
+    @classmethod
+    def usual(cls) -> "Partition | None":
+        """The one that YuniKorn uses on Kubernetes, or failing that the first."""
+        partitions = list(cls.objects.all())
+        return min(partitions, key=lambda row: str(row).lower() != "default", default=None)
+
+    @property
+    def root(self) -> "Queue":
+        return self.queues.get(parent=None)
 
     @property
     def part(self) -> scheduler.Partition:
@@ -151,7 +167,7 @@ class Partition(Row):
 class Queue(Row):
     """Every partition has exactly one queue without a parent: its root."""
 
-    part_type = scheduler.Queue
+    part_type, nested = scheduler.Queue, ("queues",)
 
     partition = models.ForeignKey(Partition, models.CASCADE, related_name="queues")
     # A subtree is deleted in one statement; a cascade would load it level by level.

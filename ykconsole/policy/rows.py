@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ykconsole.engine.document import Policy, in_order
 from ykconsole.engine.problems import Problem
 from ykconsole.engine.queues import model as scheduler
+from ykconsole.engine.queues.tree import names_root
 from ykconsole.policy.models import (
     Draft,
     Finding,
@@ -26,16 +27,16 @@ ROOT = scheduler.Queue(name="root")
 
 
 def is_root(queues: Sequence[scheduler.Queue]) -> bool:
-    """Whether a partition's top level is the root itself. Otherwise the scheduler wraps one around it."""
-    return len(queues) == 1 and queues[0].name.lower() == ROOT.name
+    return names_root(scheduler.Partition(queues=tuple(queues)))
 
 
 class Reading:
     """The document that the rows make, and which row each place in it came from."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, edited: tuple[str, int] = ("", 0)) -> None:
         self._places: dict[str, tuple[str, int, str]] = {}
-        overrides = list(Override.objects.all())
+        # Of two equal priorities the validator blames the later one, which should be the one just edited.
+        overrides = sorted(Override.objects.all(), key=lambda row: (row.priority, row.key == edited))
         # Sorted here, since the database's collation may differ from the document's order.
         patterns = sorted(NamespacePattern.objects.order_by("pk"), key=lambda row: (row.list, row.pattern))
         self.policy = in_order(
@@ -57,7 +58,7 @@ class Reading:
         return Finding(problem, *self._places[place], problem.path[len(place) :].removeprefix("."))
 
     def _note(self, place: str, row: Row) -> None:
-        self._places[place] = (type(row).__name__, row.pk, row.label)
+        self._places[place] = (*row.key, row.label)
 
     def _parts(self, rows: Iterable[Row], place: str) -> tuple[Any, ...]:
         parts = []
@@ -163,9 +164,13 @@ def root_of(
 ) -> tuple[Queue, tuple[scheduler.Queue, ...]]:
     """An unsaved root for a partition with this top level, and the queues below that root."""
     part, below = (top[0], top[0].queues) if is_root(top) else (ROOT, top)
-    return Queue(partition_id=partition.pk, position=0, path=part.name, implicit=part is ROOT, part=part), below
+    return Queue(
+        partition_id=partition.pk, position=0, path=part.name, implicit=part is ROOT, part=part
+    ), below
 
 
 def child_of(parent: Queue, part: scheduler.Queue, position: int) -> Queue:
     path = f"{parent.path}.{part.name}"
-    return Queue(partition_id=parent.partition_id, parent_id=parent.pk, position=position, path=path, part=part)
+    return Queue(
+        partition_id=parent.partition_id, parent_id=parent.pk, position=position, path=path, part=part
+    )

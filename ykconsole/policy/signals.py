@@ -8,3 +8,6 @@ publishing = Signal()
 
 # Sent with `revision` once its transaction has committed. A receiver's failure is logged, not raised.
 revision_published = Signal()
+
+# Sent while the draft is locked, whenever unpublished edits are thrown away.
+draft_discarded = Signal()
