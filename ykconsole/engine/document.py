@@ -1,7 +1,8 @@
 """The policy document: everything an administrator decides, as one typed value."""
 
+import functools
 import hashlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -20,6 +21,9 @@ Pattern = Annotated[str, Meta(max_length=1000, description="An unanchored RE2 re
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):
     """Defaults are left out when encoding, so adding a setting changes no stored digest."""
+
+
+P = TypeVar("P", bound=Part)
 
 
 class Requirement(Part, frozen=True, kw_only=True):
@@ -106,12 +110,29 @@ class PolicyFile(Part, frozen=True, kw_only=True):
 
 
 def in_order(policy: Policy) -> Policy:
-    """Sort the lists whose order means nothing, so that equal policies compare equal."""
-    return msgspec.structs.replace(
-        policy,
-        overrides=tuple(sorted(policy.overrides, key=lambda override: override.priority)),
-        namespace_patterns=tuple(sorted(policy.namespace_patterns, key=lambda p: (p.list, p.pattern))),
+    """The one form that equal policies share, so that they also encode the same."""
+    overrides = sorted(policy.overrides, key=lambda override: override.priority)
+    patterns = sorted(policy.namespace_patterns, key=lambda entry: (entry.list, entry.pattern))
+    return _sharing_defaults(
+        Policy(
+            overrides=tuple(map(_sharing_defaults, overrides)),
+            namespace_patterns=tuple(map(_sharing_defaults, patterns)),
+            routing=policy.routing,
+            identity=_sharing_defaults(policy.identity),
+            scheduler=policy.scheduler,
+        )
     )
+
+
+def _sharing_defaults(part: P) -> P:
+    """msgspec leaves a value out only if it is the very object that is the default, not one equal to it."""
+    values = ((name, getattr(part, name), default) for name, default in _defaults(type(part)))
+    return type(part)(**{name: value for name, value, default in values if value != default})
+
+
+@functools.cache
+def _defaults(kind: type[Part]) -> list[tuple[str, Any]]:
+    return [(info.name, info.default) for info in msgspec.structs.fields(kind)]
 
 
 def to_data(policy: Policy) -> dict[str, Any]:

@@ -91,8 +91,8 @@ def _skip(resizer: Resizer, spec: Spec, annotations: Mapping[str, str], steps: l
 def _note_qos(steps: list[Step], before: Spec, after: Spec) -> None:
     old, new = qos_class(before), qos_class(after)
     if old != new:
-        message = f"The QoS class changes from {old} to {new}; Kubernetes refuses a resize that would change it back"
-        hint = ". skipGuaranteed leaves such pods alone" if old == "Guaranteed" else ""
+        message = f"The QoS class changes from {old} to {new}, and no resize can change it back"
+        hint = "; skipGuaranteed leaves such pods alone" if old == "Guaranteed" else ""
         steps.append(Step("override", message + hint))
 
 

@@ -1,0 +1,78 @@
+"""Run plain manifests through the engine and apply its patch, as the API server would."""
+
+import copy
+
+import jsonpatch
+import msgspec
+
+from ykconsole.engine import files
+from ykconsole.engine.admission import admit
+from ykconsole.engine.defaulting import default_requests
+from ykconsole.engine.document import Policy
+from ykconsole.engine.objects import Namespace, Request
+from ykconsole.engine.scope import Rules
+from ykconsole.engine.site import Site
+
+STANDARD = {"memoryRequestToLimitPercent": 50, "cpuRequestToLimitPercent": 25, "limitCPUToMemoryPercent": 200}
+ROUTING = {"routing": {"enabled": True}}
+
+
+def policy(spec):
+    return files.apply_objects(
+        Policy(), [{"apiVersion": "ykconsole/v1", "kind": "Policy", "spec": spec}]
+    ).policy
+
+
+def overriding(**settings):
+    return {"overrides": [{"name": "main", **(settings or STANDARD)}]}
+
+
+def scope(spec, name="tenant", site=None, no_preemption=(), **namespace):
+    rules = Rules(policy(spec), 7, site or Site(), frozenset(no_preemption))
+    return rules.scope(msgspec.convert({"name": name, **namespace}, Namespace))
+
+
+def container(name="main", limits=None, requests=None, **fields):
+    resources = {side: given for side, given in {"limits": limits, "requests": requests}.items() if given}
+    return {"name": name, "image": "busybox", "resources": resources, **fields}
+
+
+def review(item, in_scope, user="user-a", groups=("team",), old=None, steps=None):
+    """The decision and the patched object."""
+    item = copy.deepcopy(item)
+    is_pod = item["kind"] == "Pod"
+    if is_pod:
+        default_requests(item["spec"], [])
+    request = {
+        "uid": "1",
+        "kind": {"kind": item["kind"]},
+        "operation": "UPDATE" if old else "CREATE",
+        "userInfo": {"username": user, "groups": groups},
+        "object": item,
+        "oldObject": old,
+    }
+    decision = admit(msgspec.convert(request, Request), in_scope, steps)
+    result = jsonpatch.apply_patch(item, msgspec.to_builtins(decision.patch))
+    if is_pod:
+        default_requests(result["spec"], [])
+    return decision, result
+
+
+def admitted(item, in_scope, **caller):
+    """The patched object, after checking that a second pass leaves it alone."""
+    decision, result = review(item, in_scope, **caller)
+    assert not decision.refusal
+    again, _ = review(result, in_scope, **caller)
+    assert (again.refusal, again.patch) == ("", [])
+    return result
+
+
+def resources(item):
+    spec = item["spec"]
+    return {c["name"]: c.get("resources", {}) for c in spec.get("initContainers", []) + spec["containers"]}
+
+
+def reasons(item, in_scope, **caller):
+    steps = list(in_scope.steps)
+    review(item, in_scope, steps=steps, **caller)
+    return "\n".join(step.message for step in steps)
