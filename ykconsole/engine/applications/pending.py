@@ -16,7 +16,7 @@ from ykconsole.engine.applications.core import (
 )
 from ykconsole.engine.applications.lifecycle import State
 from ykconsole.engine.applications.pods import PodFacts
-from ykconsole.engine.quantity import format_cpu, format_memory
+from ykconsole.engine.quantity import format_memory
 
 MAX_REASONS = 10
 MAX_PODS_PER_REASON = 200
@@ -65,11 +65,17 @@ class Capacity(Protocol):
         """What is wrong with one of the pod's volume claims, such as "a/b does not exist"; else empty."""
 
 
-def show(resource: str, amount: int) -> str:
+def _number(resource: str, amount: int) -> str:
     if resource == "vcore":
-        return f"{format_cpu(amount)} CPU"
-    is_size = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-    return f"{format_memory(amount) if is_size else amount} {resource}"
+        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        exact = format_memory(amount)
+        return exact if len(exact) <= 6 or amount < 2**30 else f"{amount / 2**30:,.2f}Gi"
+    return str(amount)
+
+
+def show(resource: str, amount: int) -> str:
+    return f"{_number(resource, amount)} {'CPU' if resource == 'vcore' else resource}"
 
 
 def diagnose(
@@ -206,8 +212,8 @@ def _over(
         in_use, limit = used.get(name, 0), limits[name]
         if asked[name] and (short := in_use + asked[name] - limit) > 0:
             message = (
-                f"{subject}: the pod asks for {show(name, asked[name])}, {show(name, in_use)} of "
-                f"{show(name, limit)} is in use, so it is {show(name, short)} short."
+                f"{subject}: the pod asks for {show(name, asked[name])} with {_number(name, in_use)} of "
+                f"{_number(name, limit)} in use, so it is {_number(name, short)} short."
             )
             yield Reason(cause, message, queue, name, asked[name], in_use, limit)
 
@@ -222,7 +228,7 @@ def _too_large(asked: Amounts, sizes: Sequence[Amounts] | None) -> Iterator[Reas
         if amount > (largest := max(size.get(name, 0) for size in sizes)):
             message = (
                 f"No node is large enough: the pod asks for {show(name, amount)}, "
-                f"and the largest has {show(name, largest)}."
+                f"and the largest has {_number(name, largest)}."
             )
             yield Reason(Cause.NO_NODE_LARGE_ENOUGH, message, resource=name, asked=amount, limit=largest)
     together = " and ".join(show(name, amount) for name, amount in sorted(asked.items()) if name != "pods")

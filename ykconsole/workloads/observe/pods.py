@@ -23,7 +23,7 @@ from ykconsole.workloads.observe.judging import Judge
 PATH = "/api/v1/pods"
 
 _KEPT_ANNOTATIONS = (YUNIKORN, RECORD, MIRROR)
-_PLACEHOLDER_FLAGS = ("yunikorn-internal.apache.org/placeholder", YUNIKORN + "placeholder")
+_PLACEHOLDER_FLAGS = ("internal.yunikorn.apache.org/placeholder", YUNIKORN + "placeholder")
 _LARGEST = 2**62  # a pod may ask for more than a column holds
 _A_CLAIM = [Volume(persistent_volume_claim={})]
 _encode = msgspec.json.Encoder().encode
