@@ -1,7 +1,7 @@
 """YAML and JSON as nodes, which keep each value's spelling and line, under limits on size and nesting."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -61,16 +61,20 @@ class _Composer:
     def __init__(self, text: str | bytes, max_values: int) -> None:
         self.next_event: Callable[[], Any] = yaml.CBaseLoader(text).get_event
         self.max_values = max_values
+        self.found: list[Node] = []
         self.values = self.repeated = self.deepest = 0
         self.anchors: dict[str, tuple[Node, int, int] | None] = {}  # with size and height; None while open
 
     def documents(self) -> list[Node]:
-        found = []
         self.next_event()
-        while type(self.next_event()) is yaml.DocumentStartEvent:
+        while type(start := self.next_event()) is yaml.DocumentStartEvent:
+            if start.version not in (None, (1, 1)):
+                raise _refusal(
+                    "has a %YAML line other than 1.1, which Kubernetes' tools refuse; remove it", 1
+                )
             self.anchors = {}
-            found += self.children(1)
-        return found
+            self.found += self.children(1)
+        return self.found
 
     def children(self, depth: int) -> list[Node]:
         """The nodes up to the end of the current collection or document."""
@@ -133,10 +137,14 @@ def compose(text: str | bytes, max_values: int = MAX_VALUES) -> list[Node]:
     if len(text) > MAX_BYTES:
         raise _refusal(f"is larger than {MAX_BYTES >> 20} MiB", kind=Unsupported)
     try:
-        return _Composer(text, max_values).documents()
+        return (composer := _Composer(text, max_values)).documents()
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(part for part in (error.context, error.problem) if part)
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if composer.found:
+            raise _refusal(
+                f"is not valid YAML after its first document: {cause}", line, Unsupported
+            ) from None
         raise _refusal(f"is not valid YAML: {cause}", line) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise _refusal(f"is not UTF-8 text: {str(error).splitlines()[0]}") from None
@@ -160,23 +168,28 @@ def from_plain(data: Any, depth: int = 1) -> Node:
     return ScalarNode("", msgspec.json.encode(data).decode())
 
 
-def entries(node: Node) -> Iterator[tuple[Node, Node]]:
+def entries(node: Node) -> list[tuple[Node, Node]]:
     """The pairs of a mapping with `<<` merges applied. Keys written twice stay, for the caller to refuse."""
-    merged: list[Node] = []
-    for key, value in node.value:
+    pairs: list[tuple[Node, Node]] = node.value
+    for position, (key, value) in enumerate(pairs):
         if key.value == "<<" and is_plain(key):
-            sources = value.value if type(value) is SequenceNode else [value]
-            if any(type(source) is not MappingNode for source in sources):
-                raise _refusal("<< must be followed by a mapping or a list of mappings", line_of(key))
-            merged += sources
-        else:
-            yield key, value
-    if merged:
-        seen = {str(key.value) for key, _ in node.value}
-        for key, value in (pair for source in merged for pair in entries(source)):
-            if str(key.value) not in seen:
-                seen.add(str(key.value))
-                yield key, value
+            return _merged(pairs[:position] + pairs[position + 1 :], key, value)
+    return pairs
+
+
+def _merged(pairs: list[tuple[Node, Node]], key: Node, value: Node) -> list[tuple[Node, Node]]:
+    seen = {str(name.value) for name, _ in pairs}
+    if "<<" in seen:
+        raise _refusal("<< is given twice; give it one list of mappings", line_of(key))
+    for source in value.value if type(value) is SequenceNode else [value]:
+        if type(source) is not MappingNode:
+            raise _refusal("<< must be followed by a mapping or a list of mappings", line_of(key))
+        offered = {str(pair[0].value): pair for pair in (given := entries(source))}
+        if len(offered) < len(given):
+            raise _refusal("<< merges a mapping in which a key is given twice", line_of(source))
+        pairs += [pair for name, pair in offered.items() if name not in seen]
+        seen.update(offered)
+    return pairs
 
 
 def child(node: Node | None, *keys: str) -> Node | None:

@@ -102,14 +102,17 @@ def _text(value: Any) -> str:
 
 def read_user(stamp: str) -> tuple[str, tuple[str, ...]]:
     """The user and groups of a user.info annotation. One that cannot be read stands for nobody."""
-    fields = _fields(_read_json(stamp))
-    groups = fields.get("groups")
-    if groups is not None and type(groups) is not list:
-        return NOBODY, ()
+    user, pairs = "", _read_json(stamp)
+    groups: tuple[str, ...] = ()
     try:
-        return _text(fields.get("user")) or NOBODY, tuple(map(_text, groups or ()))
-    except TypeError:
+        for key, value in pairs if type(pairs) is tuple else ():
+            if key.casefold() == "user" and value is not None:
+                user = _text(value)
+            elif key.casefold() == "groups":
+                groups = () if value is None else tuple(map(_text, list.copy(value)))
+    except TypeError:  # from a value that is not text, or not a list
         return NOBODY, ()
+    return user or NOBODY, groups
 
 
 def _amounts(texts: Mapping[str, Any]) -> Amounts:

@@ -76,8 +76,11 @@ def examine(text: str | bytes, max_values: int = MAX_VALUES) -> tuple[SchedulerC
 
 def without_echoes(checked: list[Problem], unread: list[Problem]) -> list[Problem]:
     """Drop findings about values that could not be read: the default in their place is not the user's."""
-    gaps = tuple(problem.path for problem in unread if problem.path)
-    return [problem for problem in checked if not problem.path.startswith(gaps)]
+    below = tuple(f"{problem.path}{joint}" for problem in unread if problem.path for joint in ".[")
+    around = {problem.path.rpartition(".")[0] for problem in unread} | {problem.path for problem in unread}
+    return [
+        problem for problem in checked if problem.path not in around and not problem.path.startswith(below)
+    ]
 
 
 def read_queues(text: str | bytes) -> tuple[SchedulerConfig, list[Problem]]:
