@@ -184,7 +184,8 @@ def _merged(pairs: list[tuple[Node, Node]], key: Node, value: Node) -> list[tupl
     for source in value.value if type(value) is SequenceNode else [value]:
         if type(source) is not MappingNode:
             raise _refusal("<< must be followed by a mapping or a list of mappings", line_of(key))
-        offered = {str(pair[0].value): pair for pair in (given := entries(source))}
+        given = entries(source)
+        offered = {str(pair[0].value): pair for pair in given}
         if len(offered) < len(given):
             raise _refusal("<< merges a mapping in which a key is given twice", line_of(source))
         pairs += [pair for name, pair in offered.items() if name not in seen]
