@@ -1,6 +1,6 @@
 """The embedded broker: one folder per queue and one file per message.
 
-Kombu's own filesystem transport creates a file before it fills it, and a worker that reads it in between exits.
+Kombu's filesystem transport creates a file before it fills it, and a worker that reads it in between exits.
 """
 
 import json

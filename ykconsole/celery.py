@@ -15,8 +15,6 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import close_old_connections
 from django.dispatch import Signal
-from kombu.exceptions import KombuError
-from redis.exceptions import RedisError
 
 from ykconsole.locks import exclusive
 
@@ -37,10 +35,15 @@ def _configuration() -> dict[str, Any]:
     if settings.REDIS_URL:
         broker = {
             "broker_url": settings.REDIS_URL,
-            "broker_transport_options": {"ack_emulation": False, "socket_keepalive": True, "socket_timeout": 10},
+            "broker_transport_options": {
+                "ack_emulation": False,
+                "socket_keepalive": True,
+                "socket_timeout": 10,
+            },
         }
     else:
         broker = {
+            "broker_url": "folder://embedded",
             "broker_transport": "ykconsole.broker:Transport",
             "broker_transport_options": {"folder": str(settings.ENVIRONMENT.data_dir / "broker")},
         }
@@ -50,7 +53,6 @@ def _configuration() -> dict[str, Any]:
         "broker_channel_error_retry": True,
         "task_ignore_result": True,
         "worker_enable_remote_control": False,
-        "worker_hijack_root_logger": False,
         # Any limit would leave a nudge waiting for an acknowledgement, which a thread pool sends late.
         "worker_prefetch_multiplier": 0,
     }
@@ -67,11 +69,16 @@ class Periodic:
 
     def __init__(self, function: Callable[[], object], seconds: float, lane: Lane, alone: bool) -> None:
         self.function, self.seconds, self.lane, self.alone = function, seconds, lane, alone
-        self.name = f"{function.__module__}.{function.__name__}".removeprefix("ykconsole.").replace(".tasks", "")
-        self._state, self._running, self._wanted = threading.Lock(), False, False
+        self.name = f"{function.__module__}.{function.__name__}".removeprefix("ykconsole.").replace(
+            ".tasks", ""
+        )
+        self._state, self.is_running, self._wanted = threading.Lock(), False, False
         self._complaints: dict[str, str] = {}
-        self._task = app.task(name=self.name)(lambda: self._serve())
         self.declared[self.name] = self
+
+        @app.task(name=self.name, shared=False)  # type: ignore[untyped-decorator]
+        def receive() -> None:
+            self._serve()
 
     def __call__(self) -> None:
         with exclusive(self.name) if self.alone else nullcontext(True) as may_run:
@@ -84,8 +91,10 @@ class Periodic:
             with app.connection_for_write(transport_options=NUDGE_OPTIONS) as broker:
                 # Each task has its own queue, and one waiting message does for any number.
                 if not broker.default_channel.queue_declare(self.name).message_count:
-                    self._task.apply_async(queue=self.name, connection=broker, retry=False)
-        except (KombuError, RedisError, OSError) as error:
+                    app.send_task(
+                        self.name, queue=self.name, connection=broker, retry=False, ignore_result=True
+                    )
+        except Exception as error:  # whatever a broker's client raises, neither a publish nor beat may stop
             self._complain("cannot reach the broker", error)
             return False
         self._complaints.pop("cannot reach the broker", None)
@@ -101,16 +110,16 @@ class Periodic:
         """Messages that arrive during a run add up to one more run, in the thread that is already at it."""
         with self._state:
             self._wanted = True
-            if self._running:
+            if self.is_running:
                 return
-            self._running = True
+            self.is_running = True
         while self._take_turn():
             self._run_and_report()
 
     def _take_turn(self) -> bool:
         with self._state:
-            self._running, self._wanted = self._wanted and not stopping.is_set(), False
-            return self._running
+            self.is_running, self._wanted = self._wanted and not stopping.is_set(), False
+            return self.is_running
 
     def _run_and_report(self) -> None:
         failure = None
