@@ -1,0 +1,71 @@
+"""Taking over a cluster that YuniKorn and ClusterResourceOverride already run on, in one step."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ykconsole.accounts import audit
+from ykconsole.accounts.roles import Actor, Role, require
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.kube import ClusterError, connect
+from ykconsole.delivery.drift import take_into_draft
+from ykconsole.delivery.models import QUEUES
+from ykconsole.delivery.targets import QueuesConfigMap
+from ykconsole.engine.files import apply_objects
+from ykconsole.engine.problems import Problem
+from ykconsole.engine.queues import configmaps
+from ykconsole.engine.queues.meaning import meaning
+from ykconsole.engine.queues.text import parse_queues
+from ykconsole.policy import draft
+from ykconsole.web.errors import Conflict, Unavailable
+
+CRO_PATH = "/apis/operator.autoscaling.openshift.io/v1/clusterresourceoverrides/cluster"
+
+
+class Adoption(Struct):
+    adopted: list[str]  # what was found, in words
+    problems: list[Problem]  # in the new draft; errors must be mended before it can be published
+
+
+def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = False) -> Adoption:
+    """Lay the cluster's present settings over the draft. Nothing is published or written."""
+    require(actor, Role.ADMIN, "adopt a cluster")
+    namespace = environment.site.yunikorn_namespace
+    try:
+        if (kube := connect(environment)) is None:
+            raise Conflict("There is no cluster to adopt: give --kubeconfig or --in-cluster.")
+        maps, override = QueuesConfigMap(kube, namespace).both_maps(), kube.find(CRO_PATH)
+    except ClusterError as error:
+        raise Unavailable(f"The cluster cannot be read: {error}") from None
+
+    live = configmaps.effective(*maps)
+    keys = {key: value for key, value in live.settings.items() if key.startswith("admissionController.")}
+    objects, adopted, seen = [], [], {}
+    if keys:
+        metadata = {"name": configmaps.CONFIGS}
+        objects.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": keys})
+        adopted.append("the admission controller's settings")
+    if override:
+        objects.append(override)
+        adopted.append("ClusterResourceOverride cluster")
+    # Not validated: live queues that we would refuse can be mended in the draft.
+    queues = parse_queues(live.text)
+
+    with draft.locked():
+        before = draft.read_draft()
+        policy, warnings = apply_objects(replace(before, scheduler=None), objects)
+        policy = replace(policy, scheduler=before.scheduler)
+        if live.source:
+            policy, seen = replace(policy, scheduler=queues), {QUEUES: meaning(queues)}
+            adopted.insert(0, f"the queues in {namespace}/{live.source}")
+        elif any(maps) and before.scheduler is None:
+            policy = replace(policy, scheduler=queues)
+            adopted.insert(0, "YuniKorn's built-in queues")
+        if not adopted:
+            raise Conflict(
+                f"Nothing to adopt: namespace {namespace} has no YuniKorn settings "
+                "(see --yunikorn-namespace), and there is no ClusterResourceOverride."
+            )
+        audit.record(actor, "cluster.adopt", "draft", "; ".join(adopted))
+        problems = take_into_draft(policy, seen, actor, discard_draft)
+    known = {problem.message for problem in problems}
+    return Adoption(adopted, [warning for warning in warnings if warning.message not in known] + problems)

@@ -1,0 +1,85 @@
+"""Asking the webhook replicas and the scheduler what they have loaded."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.kube import ClusterError, Kube
+from ykconsole.cluster.replicas import read_replicas
+from ykconsole.cluster.yunikorn import Scheduler, SchedulerError
+from ykconsole.delivery.judging import judge
+from ykconsole.delivery.models import POLICY, QUEUES, Delivery, Report, Target, storable
+from ykconsole.delivery.targets import MARKER
+from ykconsole.engine.queues.configmaps import Effective
+
+# We ask on every tick for this long after a change, and otherwise at the slower pace.
+EAGER_FOR = timedelta(seconds=30)
+QUIET_INTERVAL = timedelta(seconds=5)
+
+
+def is_due(name: str) -> bool:
+    target, report = _target(name), Report.objects.filter(name=name).first()
+    if not (target and target.changed_at and report and report.checked_at):
+        return True
+    now = timezone.now()
+    if now - report.checked_at >= QUIET_INTERVAL:
+        return True
+    if not target.is_current or not report.is_askable:
+        return False
+    return (
+        _unconfirmed(target).exists() if judge(target, report).loaded else now - target.changed_at < EAGER_FOR
+    )
+
+
+def confirm_replicas(environment: Environment, kube: Kube | None) -> None:
+    _confirm(POLICY, lambda: {"replicas": msgspec.to_builtins(read_replicas(environment, kube))})
+
+
+def confirm_scheduler(scheduler: Scheduler | None) -> None:
+    _confirm(QUEUES, lambda: _ask(scheduler) if scheduler else {"is_askable": False, "partitions": []})
+
+
+def _ask(scheduler: Scheduler) -> dict[str, Any]:
+    partitions = scheduler.partitions()
+    if not partitions:
+        raise SchedulerError("it is still starting")
+    config = scheduler.config()
+    return {
+        "checksum": storable(config.checksum),
+        "marker": storable(config.extra.get(MARKER, "")),
+        "hot_refresh": Effective(config.extra, "", "", "").hot_refresh,
+        "has_rules": scheduler.placement_rules() != [],
+        "partitions": sorted(storable(partition.name) for partition in partitions),
+    }
+
+
+def _confirm(name: str, ask: Callable[[], dict[str, Any]]) -> None:
+    report, asked_at = Report.objects.filter(name=name).first() or Report(name=name), timezone.now()
+    report.is_askable = True
+    try:
+        found = ask()
+    except (ClusterError, SchedulerError, OSError) as error:
+        report.error = storable(str(error))
+    else:
+        if report.error or any(getattr(report, field) != value for field, value in found.items()):
+            report.unchanged_since = asked_at
+        for field, value in found.items():
+            setattr(report, field, value)
+        report.error, report.checked_at = "", asked_at
+    report.save()
+    target = _target(name)
+    if target and target.is_current and not report.error and judge(target, report).loaded:
+        _unconfirmed(target).update(loaded_at=asked_at)
+
+
+def _target(name: str) -> Target | None:
+    return Target.objects.defer("content").filter(name=name).first()
+
+
+def _unconfirmed(target: Target) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(revision=target.judged_for, target=target.name, loaded_at=None)

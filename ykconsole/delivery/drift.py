@@ -1,0 +1,160 @@
+"""Content that we may not overwrite: showing it, and the two ways in which an admin settles it."""
+
+import difflib
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ykconsole.accounts import audit
+from ykconsole.accounts.roles import Actor, Role, require
+from ykconsole.delivery import status
+from ykconsole.delivery.models import POLICY, QUEUES, Clearance, Target
+from ykconsole.delivery.partitions import partitions_dropped
+from ykconsole.delivery.targets import parse_policy, queues_meaning, read_live_queues
+from ykconsole.engine import diff
+from ykconsole.engine.document import Policy
+from ykconsole.engine.files import to_yaml
+from ykconsole.engine.problems import Invalid, Problem, refuse_errors
+from ykconsole.engine.queues.text import render
+from ykconsole.policy import draft, revisions
+from ykconsole.web.errors import Conflict
+
+
+class Drift(Struct, kw_only=True, rename="camel"):
+    """What a target holds that is in no revision. `diff` is what overwriting it would change."""
+
+    target: str
+    location: str
+    reason: str
+    seen: str  # names this content; send it back to adopt or overwrite
+    diff: str
+    can_adopt: bool
+    can_overwrite: bool
+    found_at: datetime | None
+    stale: bool
+
+
+def drifts() -> list[Drift]:
+    stale = {target.name: target.stale for target in status.current().drifted}
+    newest = revisions.latest() if stale else None
+    found = []
+    for target in Target.objects.filter(name__in=stale).exclude(drift="").order_by("name"):
+        live = _readable(target)
+        before = _text(target.name, live) if live else target.content
+        after = _text(target.name, newest.policy) if newest else ""
+        lines = difflib.unified_diff(
+            before.splitlines(), after.splitlines(), "live", str(newest or "nothing published"), lineterm=""
+        )
+        found.append(
+            Drift(
+                target=target.name,
+                location=target.location,
+                reason=target.drift,
+                seen=target.meaning,
+                diff="".join(f"{line}\n" for line in lines),
+                can_adopt=live is not None,
+                can_overwrite=newest is not None,
+                found_at=target.changed_at,
+                stale=stale[target.name],
+            )
+        )
+    return found
+
+
+def _text(target: str, policy: Policy) -> str:
+    if target == POLICY:
+        return to_yaml(policy)
+    return render(policy.scheduler) if policy.scheduler else ""
+
+
+def _readable(target: Target) -> Policy | None:
+    """The target's content as a policy: for the queues, one with only a scheduler section."""
+    if target.name == QUEUES:
+        config = read_live_queues(target.content)[0] if target.content else None
+        return config and Policy(scheduler=config)
+    try:
+        return parse_policy(target.content).policy
+    except Invalid:
+        return None
+
+
+def _as_seen(name: str, seen: str, actor: Actor) -> Target:
+    require(actor, Role.ADMIN, "resolve drift")
+    target = Target.objects.filter(name=name).exclude(drift="").first()
+    if target is None:
+        raise Conflict(f"There is no drift in the {name} any more.")
+    if target.meaning != seen:
+        raise Conflict(f"{target.location} has changed since you looked at it. Review the drift again.")
+    return target
+
+
+def overwrite(name: str, seen: str, actor: Actor) -> None:
+    """Let the worker replace the content that was seen, once. Content that differs from it is new drift."""
+    with draft.locked():
+        target, newest = _as_seen(name, seen, actor), revisions.latest()
+        if newest is None:
+            raise Conflict("Nothing has been published that could replace it. Adopt it, or publish first.")
+        if name == QUEUES:
+            refuse_errors(partitions_dropped(newest.policy, target.partitions, target.checksum))
+        Clearance(target=name, meaning=seen, from_revision=newest.number, is_adoption=False).save()
+        audit.record(actor, "drift.overwrite", target.location, f"with {newest}; it held:\n{target.content}")
+        transaction.on_commit(nudge_worker)
+
+
+def adopt(name: str, seen: str, actor: Actor, discard_draft: bool = False) -> list[Problem]:
+    """Take the content into the draft. Returns what the validator says of the result."""
+    with draft.locked():
+        target = _as_seen(name, seen, actor)
+        live = _readable(target)
+        if live is None:
+            raise Conflict("It cannot be read, so it cannot be adopted. Mend it in place, or overwrite it.")
+        audit.record(actor, "drift.adopt", target.location)
+        if name == POLICY:
+            return take_into_draft(live, {POLICY: seen, QUEUES: queues_meaning(live)}, actor, discard_draft)
+        adopted = replace(draft.read_draft(), scheduler=live.scheduler)
+        return take_into_draft(adopted, {QUEUES: seen}, actor, discard_draft)
+
+
+def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_draft: bool) -> list[Problem]:
+    """Call it with the draft locked. Nothing is overwritten until the draft is published."""
+    if not discard_draft:
+        refuse_to_lose_edits(policy)
+    problems = draft.replace_draft(policy, actor, allow_errors=True)
+    newest = revisions.latest()
+    first = newest.number + 1 if newest else 1
+    for name, meaning in seen.items():
+        if meaning:
+            Clearance(target=name, meaning=meaning, from_revision=first, is_adoption=True).save()
+    return problems
+
+
+def refuse_to_lose_edits(successor: Policy) -> None:
+    """Raise if making `successor` the draft would change a setting that has an unpublished edit."""
+    published, edited = revisions.published_policy(), draft.read_draft()
+
+    def with_ancestors(path: str) -> set[str]:
+        return {path[:end] for end, mark in enumerate(f"{path}.") if mark in ".[ "}
+
+    replaced = {change.path for change in diff.changes(edited, successor)}
+    touched = {place for path in replaced for place in with_ancestors(path)}
+    edits = (change.path for change in diff.changes(published, edited))
+    if lost := [path for path in edits if path in touched or with_ancestors(path) & replaced]:
+        raise Conflict(
+            f"This would replace unpublished edits of the draft ({', '.join(lost[:3])}). "
+            "Publish them first, or choose to discard them (--discard-draft)."
+        )
+
+
+def cancel_adoptions(**_: Any) -> None:
+    """What was adopted has gone with the draft, so it is drift again."""
+    newest = revisions.latest()
+    Clearance.objects.filter(is_adoption=True, from_revision__gte=newest.number if newest else 0).delete()
+
+
+def nudge_worker(**_: Any) -> None:
+    from ykconsole.delivery.tasks import deliver  # Celery takes a while to import, and few commands need it
+
+    deliver.nudge()

@@ -1,0 +1,96 @@
+"""Whether a target's readers have loaded what it holds, and if not, why. Nothing here does I/O."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from ykconsole.cluster.replicas import STALE_AFTER, Replica
+from ykconsole.delivery.models import POLICY, Report, Target
+from ykconsole.engine.queues.configmaps import HOT_REFRESH
+
+# The scheduler shows the marker before it has parsed the queues, which takes a moment.
+RELOAD_TIME = timedelta(seconds=3)
+NOTICE_TIME = timedelta(seconds=15)
+
+
+class Verdict(NamedTuple):
+    loaded: bool
+    cause: str = ""
+    stuck: bool = False  # waiting will not help
+
+
+def judge(target: Target, report: Report) -> Verdict:
+    readers = "the webhook replicas" if target.name == POLICY else "the scheduler"
+    if not report.is_askable:
+        return Verdict(False, "The worker has no --scheduler-url, so it cannot ask the scheduler.", True)
+    trouble = report.error and f"No answer from {readers}: {report.error}."
+    if not report.checked_at or not target.changed_at or report.checked_at < target.changed_at:
+        return Verdict(False, trouble or f"Waiting for word from {readers}.")
+    if target.name == POLICY:
+        verdict = _judge_replicas(target, report, report.checked_at)
+    else:
+        verdict = _judge_scheduler(target, report, report.checked_at - target.changed_at)
+    return Verdict(verdict.loaded, trouble) if trouble else verdict
+
+
+def replicas_in(report: Report) -> list[Replica]:
+    return msgspec.convert(report.replicas, list[Replica])
+
+
+def _judge_replicas(target: Target, report: Report, asked_at: datetime) -> Verdict:
+    alive = [replica for replica in replicas_in(report) if asked_at - replica.seen_at <= STALE_AFTER]
+    ready = [replica for replica in alive if replica.ready]
+    behind = [replica for replica in ready if replica.digest != target.checksum]
+    if ready and not behind:
+        return Verdict(True)
+    for replica in behind or alive:
+        if replica.policy_error:
+            return Verdict(False, f"Webhook replica {replica.name} cannot use it: {replica.policy_error}.")
+    if behind:
+        return Verdict(False, f"Not yet loaded by webhook replica {', '.join(r.name for r in behind)}.")
+    return Verdict(False, "No webhook replica is ready." if alive else "No webhook replica is running.")
+
+
+def _has_settled(report: Report) -> bool:
+    first, last = report.unchanged_since, report.checked_at
+    return bool(first and last and last - first >= RELOAD_TIME)
+
+
+def is_refused(target: Target, report: Report) -> bool:
+    """The scheduler has taken the other keys of this very update, and kept its old queues."""
+    first, last = target.changed_at, report.checked_at
+    return (
+        bool(first and last and last - first >= RELOAD_TIME)
+        and bool(target.marker)
+        and report.marker == target.marker
+        and report.checksum != target.checksum
+        and report.hot_refresh
+        and _has_settled(report)
+    )
+
+
+def _judge_scheduler(target: Target, report: Report, waited: timedelta) -> Verdict:
+    if report.checksum == target.checksum:
+        if report.has_rules:
+            return Verdict(True)
+        cause = (
+            "The scheduler started with these queues but no placement rules, and rejects every application."
+        )
+        return Verdict(False, f"{cause} Its log names the rule at fault.", _has_settled(report))
+    if is_refused(target, report):
+        cause = (
+            "The scheduler saw the update and kept its old queues. It refused them (its log says why), "
+            "or it reads another key because service.policyGroup has changed since it started."
+        )
+        return Verdict(False, cause, True)
+    if not report.hot_refresh:
+        remedy = "restart it" if target.hot_refresh else "restart it, best with that setting removed"
+        return Verdict(False, f"The scheduler runs with {HOT_REFRESH} off: {remedy}.", True)
+    if waited < NOTICE_TIME or report.marker == target.marker:
+        return Verdict(False, "Waiting for the scheduler to reload.")
+    cause = (
+        "The scheduler has not taken the update. It discards a whole update if one service.* or kubernetes.* "
+        "value cannot be parsed (its log names it); else check --yunikorn-namespace and --scheduler-url."
+    )
+    return Verdict(False, cause, True)

@@ -1,0 +1,275 @@
+"""Where delivery stands, from the evidence that the worker has stored."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Literal
+
+from django.utils import timezone
+from msgspec import Struct
+
+from ykconsole.cluster.replicas import Replica
+from ykconsole.delivery.judging import judge, replicas_in
+from ykconsole.delivery.models import POLICY, TARGETS, Clearance, Delivery, Report, Target, TaskRun
+from ykconsole.policy.models import Revision
+
+# "none": there is nothing to deliver. Drift is a kind of "saved" that needs an admin.
+State = Literal["none", "drift", "saved", "written", "loaded"]
+
+STALE_AFTER = timedelta(seconds=30)
+# A full read of a large cluster may take a minute or two.
+TASK_SLACK = {"delivery": STALE_AFTER, "observation": timedelta(minutes=3)}
+TONES = {"none": "secondary", "drift": "danger", "saved": "warning", "written": "info", "loaded": "success"}
+NO_WORKER = "No worker is delivering: check that one runs, and that it reaches the broker."
+
+_PROGRESS: tuple[State, ...] = ("drift", "saved", "written", "loaded", "none")
+
+
+class TargetStatus(Struct, kw_only=True, rename="camel"):
+    """How far the newest revision has got with one target."""
+
+    name: str
+    location: str
+    state: State
+    cause: str = ""  # why it is not loaded, or why the evidence is stale
+    stuck: bool = False  # waiting will not help
+    stale: bool = False  # the state is the last that was known, at `checked_at`
+    checked_at: datetime | None = None
+
+    @property
+    def tone(self) -> str:
+        return "danger" if self.stuck else "secondary" if self.stale else TONES[self.state]
+
+
+class ReplicaStatus(Struct, kw_only=True, rename="camel"):
+    """What a webhook replica last said of itself."""
+
+    name: str
+    ready: bool
+    stale: bool
+    current: bool  # it has the newest revision's digest
+    revision: int
+    digest: str
+    registered: bool
+    started_at: datetime
+    seen_at: datetime
+    certificate_expires_at: datetime | None
+    policy_error: str
+    certificate_error: str
+    registration_error: str
+    cache_age_seconds: float
+    blacklist: tuple[str, ...]
+    routing_yields_to: str
+    overrides_yield_to: str
+    reviews: int
+    errors: int
+    refusals: int
+
+    @property
+    def faults(self) -> list[str]:
+        return [
+            fault for fault in (self.policy_error, self.certificate_error, self.registration_error) if fault
+        ]
+
+
+class TaskStatus(Struct, rename="camel"):
+    name: str
+    host: str
+    ended_at: datetime
+    error: str
+    overdue: bool
+
+
+class WorkerStatus(Struct, rename="camel"):
+    healthy: bool  # every task has completed lately, without an error
+    delivering: bool
+    last_completed_at: datetime | None
+    tasks: list[TaskStatus]
+
+
+class StandDown(Struct, rename="camel"):
+    """Another webhook does this job, so ours leaves it alone until `command` is run."""
+
+    job: str
+    registration: str
+    command: str
+
+
+class DeliveryStatus(Struct, kw_only=True, rename="camel"):
+    revision: int | None
+    digest: str
+    state: State
+    cause: str
+    stuck: bool
+    stale: bool
+    targets: list[TargetStatus]
+    replicas: list[ReplicaStatus]
+    standing_down: list[StandDown]
+    worker: WorkerStatus
+
+    @property
+    def drifted(self) -> list[TargetStatus]:
+        return [target for target in self.targets if target.state == "drift"]
+
+    @property
+    def tone(self) -> str:
+        return "danger" if self.stuck else "secondary" if self.stale else TONES[self.state]
+
+
+class RevisionState(Struct, rename="camel"):
+    revision: int
+    state: State
+    written_at: datetime | None = None  # when the last of its targets held it
+    loaded_at: datetime | None = None
+    superseded: bool = True  # it will get no further
+    stale: bool = False
+
+    @property
+    def tone(self) -> str:
+        return "secondary" if self.superseded or self.stale else TONES[self.state]
+
+
+def current() -> DeliveryStatus:
+    newest, worker = Revision.objects.first(), worker_status()
+    number, digest = (newest.number, newest.digest) if newest else (0, "")
+    rows, reports = Target.objects.defer("content").in_bulk(), Report.objects.in_bulk()
+    cleared = Clearance.objects.in_bulk()
+    targets = [
+        _target_status(
+            rows.get(name) or Target(name=name),
+            reports.get(name) or Report(),
+            cleared.get(name),
+            number,
+            worker,
+        )
+        for name in TARGETS
+    ]
+    replicas = [_replica_status(replica, digest) for replica in replicas_in(reports.get(POLICY) or Report())]
+    relevant = [target for target in targets if target.state != "none"]
+    causes = sorted(relevant, key=lambda target: not target.stuck)
+    return DeliveryStatus(
+        revision=number or None,
+        digest=digest,
+        state=min((target.state for target in targets), key=_PROGRESS.index),
+        cause=" ".join(dict.fromkeys(target.cause for target in causes if target.cause)),
+        stuck=any(target.stuck for target in relevant),
+        stale=any(target.stale for target in relevant),
+        targets=targets,
+        replicas=replicas,
+        standing_down=_standing_down(replicas),
+        worker=worker,
+    )
+
+
+def _target_status(
+    target: Target, report: Report, clearance: Clearance | None, newest: int, worker: WorkerStatus
+) -> TargetStatus:
+    status = TargetStatus(
+        name=target.name, location=target.location, state="saved", checked_at=target.checked_at
+    )
+    trouble = target.error and f"The {target.name} cannot be read or written: {target.error}."
+    trouble = trouble if worker.delivering else NO_WORKER
+    status.stale = bool(target.checked_at) and (bool(target.error) or _is_old(target.checked_at))
+    if clearance and clearance.meaning != target.meaning:
+        clearance = None
+
+    if target.drift and not clearance and (target.judged_for == newest or not worker.delivering):
+        status.state, status.stuck = "drift", True
+        status.cause = f"Drift in {target.location}. {target.drift} An admin must adopt or overwrite it."
+    elif target.drift and clearance and clearance.from_revision > newest:
+        status.cause = f"What {target.location} holds was adopted into the draft. Publish the draft."
+        status.stuck = True
+    elif not newest:
+        status.state, status.cause = "none", "Nothing has been published."
+    elif target.judged_for != newest:
+        status.cause, status.stale = trouble or "Waiting for the worker.", False
+    elif not target.is_managed:
+        status.state, status.stale = "none", False
+        status.cause = "The policy has no scheduler section." if target.location else "There is no cluster."
+    elif target.obstacle:
+        status.cause, status.stuck = f"Not written: {target.obstacle}.", True
+    elif not target.is_current:
+        status.cause = trouble or "Waiting for the worker."
+    else:
+        loaded, status.cause, status.stuck = judge(target, report)
+        status.state = "loaded" if loaded else "written"
+        if loaded and report.checked_at and target.checked_at:
+            status.checked_at = min(report.checked_at, target.checked_at)
+            status.stale |= bool(report.error) or _is_old(report.checked_at)
+        if status.stale:
+            status.cause = trouble or status.cause or "The worker has not been able to check lately."
+    return status
+
+
+def _replica_status(replica: Replica, digest: str) -> ReplicaStatus:
+    reported = {name: getattr(replica, name) for name in ReplicaStatus.__struct_fields__ if name != "current"}
+    return ReplicaStatus(**reported, current=replica.digest == digest)
+
+
+def _is_old(moment: datetime | None) -> bool:
+    return moment is None or timezone.now() - moment > STALE_AFTER
+
+
+def worker_status() -> WorkerStatus:
+    now, runs = timezone.now(), list(TaskRun.objects.order_by("name"))
+    tasks = [
+        TaskStatus(
+            run.name,
+            run.host,
+            run.ended_at,
+            run.error,
+            overdue=now - run.ended_at > timedelta(seconds=run.period_seconds) + TASK_SLACK[run.lane],
+        )
+        for run in runs
+    ]
+    delivering = any(task.name == "delivery.deliver" and not (task.overdue or task.error) for task in tasks)
+    return WorkerStatus(
+        healthy=delivering and not any(task.overdue or task.error for task in tasks),
+        delivering=delivering,
+        last_completed_at=max((task.ended_at for task in tasks if not task.error), default=None),
+        tasks=tasks,
+    )
+
+
+def _standing_down(replicas: list[ReplicaStatus]) -> list[StandDown]:
+    found = {
+        (job, name)
+        for replica in replicas
+        for job, name in (
+            ("routing and identity", replica.routing_yields_to),
+            ("overrides", replica.overrides_yield_to),
+        )
+        if name and not replica.stale
+    }
+    return [
+        StandDown(job, name, f"kubectl delete mutatingwebhookconfiguration {name}")
+        for job, name in sorted(found)
+    ]
+
+
+def states_of(revisions: Iterable[Revision]) -> dict[int, RevisionState]:
+    """By number: how far each revision got, and for the newest, where it stands now."""
+    numbers = [revision.number for revision in revisions]
+    deliveries = defaultdict(list)
+    for delivery in Delivery.objects.filter(revision__in=numbers):
+        deliveries[delivery.revision_id].append(delivery)
+    states = {number: _reached(number, deliveries[number]) for number in numbers}
+    now = current()
+    if now.revision and (newest := states.get(now.revision)):
+        newest.state, newest.stale, newest.superseded = now.state, now.stale, False
+    return states
+
+
+def has_loaded(number: int) -> bool:
+    return _reached(number, list(Delivery.objects.filter(revision=number))).state == "loaded"
+
+
+def _reached(number: int, deliveries: list[Delivery]) -> RevisionState:
+    needed = [delivery for delivery in deliveries if delivery.meaning]
+    written = [delivery.written_at for delivery in needed if delivery.written_at]
+    loaded = [delivery.loaded_at for delivery in needed if delivery.loaded_at]
+    if len(deliveries) < len(TARGETS) or len(written) < len(needed):
+        return RevisionState(number, "saved")
+    if len(loaded) < len(needed):
+        return RevisionState(number, "written", max(written))
+    return RevisionState(number, "loaded", max(written), max(loaded))

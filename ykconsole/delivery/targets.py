@@ -1,0 +1,225 @@
+"""The places that a revision is written to. Each write is conditional on what was read."""
+
+import hashlib
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct
+
+from ykconsole.cluster.environment import Environment
+from ykconsole.cluster.files import write_private
+from ykconsole.cluster.kube import Conflict, Json, Kube, configmap_path
+from ykconsole.delivery.models import POLICY, QUEUES
+from ykconsole.engine import published
+from ykconsole.engine.document import Policy, digest
+from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.engine.queues import configmaps
+from ykconsole.engine.queues.change import with_resets
+from ykconsole.engine.queues.meaning import meaning
+from ykconsole.engine.queues.model import SchedulerConfig
+from ykconsole.engine.queues.text import checksum, parse_queues, render
+from ykconsole.engine.queues.tree import partition_name
+from ykconsole.locks import exclusive
+from ykconsole.policy.models import Revision
+
+# Written beside the queues. The scheduler reports every such key before it parses the queues, so this one
+# tells "not seen" from "seen and refused".
+MARKER = "ykconsole.revision"
+
+
+class Holding(Struct, frozen=True, kw_only=True):
+    """What a place holds."""
+
+    location: str
+    write: Callable[[Revision], None]  # raises Conflict if the place has changed since
+    content: str = ""
+    checksum: str = ""
+    meaning: str = ""  # empty if it holds nothing
+    unreadable: str = ""
+    marker: str = ""  # the number of the revision that it claims to be from
+    is_ours: bool = False  # in the form that we write, whatever it means
+    hot_refresh: bool = True
+    partitions: tuple[str, ...] = ()
+
+    @property
+    def revision(self) -> int:
+        return int(self.marker[:18]) if self.marker.isdecimal() else 0
+
+
+class Place(Protocol):
+    name: str
+
+    def read(self) -> Holding: ...
+
+
+def places(environment: Environment, kube: Kube | None) -> list[Place]:
+    if kube is None:
+        return [PolicyFile(environment.data_dir / published.POLICY_FILE)]
+    site = environment.site
+    return [PolicyConfigMap(kube, site.namespace), QueuesConfigMap(kube, site.yunikorn_namespace)]
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def parse_policy(content: bytes | str) -> published.Published:
+    """Unlike the webhook we take a policy that was edited by hand, so that it can be shown and adopted."""
+    try:
+        found = msgspec.json.decode(content, type=published.Published)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Invalid(
+            [Problem("", f"it is damaged, or from a newer version of ykconsole: {error}")]
+        ) from None
+    if found.format != published.FORMAT:
+        raise Invalid([Problem("", "it is from a newer version of ykconsole")])
+    return found
+
+
+@lru_cache(maxsize=2)
+def _describe_policy(content: bytes | None) -> Json:
+    if content is None:
+        return {}
+    text = content.decode(errors="replace")
+    try:
+        found = parse_policy(content)
+    except Invalid as error:
+        return {"content": text, "meaning": _hash(content), "unreadable": str(error)}
+    actual = digest(found.policy)
+    return {
+        "content": text,
+        "meaning": actual,
+        "checksum": actual,
+        "marker": str(found.revision),
+        "is_ours": found.digest == actual,
+    }
+
+
+class PolicyFile:
+    name = POLICY
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def _content(self) -> bytes | None:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def read(self) -> Holding:
+        content = self._content()
+
+        def write(revision: Revision) -> None:
+            with exclusive("policy-file") as held:
+                if not held or self._content() != content:
+                    raise Conflict(f"{self.path} keeps changing")
+                write_private(self.path, published.encode(revision.number, revision.policy))
+
+        return Holding(location=f"file {self.path}", write=write, **_describe_policy(content))
+
+
+class PolicyConfigMap:
+    name = POLICY
+
+    def __init__(self, kube: Kube, namespace: str) -> None:
+        self.kube, self.namespace = kube, namespace
+
+    def read(self) -> Holding:
+        name = published.POLICY_CONFIGMAP
+        configmap = self.kube.find(configmap_path(self.namespace, name))
+
+        def write(revision: Revision) -> None:
+            keys = published.to_configmap(published.encode(revision.number, revision.policy))
+            _write_keys(self.kube, self.namespace, name, configmap, keys)
+
+        try:
+            described = _describe_policy(published.from_configmap(configmap or {}))
+        except Invalid as error:
+            described = _opaque(error, configmap)
+        return Holding(location=f"ConfigMap {self.namespace}/{name}", write=write, **described)
+
+
+def _opaque(error: Invalid, *maps: Json | None) -> Json:
+    packed = [configmap.get("binaryData") for configmap in maps if configmap]
+    return {"meaning": _hash(msgspec.json.encode(packed, order="sorted")), "unreadable": str(error)}
+
+
+@lru_cache(maxsize=2)
+def read_live_queues(text: str) -> tuple[SchedulerConfig | None, str, str]:
+    """The document, its meaning, and why it cannot be read if it cannot."""
+    content = text.encode(errors="surrogateescape")
+    try:
+        config = parse_queues(content)
+    except Invalid as error:
+        return None, _hash(content), str(error.problems[0])
+    return config, meaning(config), ""
+
+
+class QueuesConfigMap:
+    name = QUEUES
+
+    def __init__(self, kube: Kube, namespace: str) -> None:
+        self.kube, self.namespace = kube, namespace
+
+    def both_maps(self) -> tuple[Json | None, Json | None]:
+        paths = (configmap_path(self.namespace, name) for name in (configmaps.DEFAULTS, configmaps.CONFIGS))
+        defaults, configs = map(self.kube.find, paths)
+        return defaults, configs
+
+    def read(self) -> Holding:
+        defaults, configs = self.both_maps()
+        try:
+            live = configmaps.effective(defaults, configs)
+        except Invalid as error:
+            refusal = error
+
+            def refuse(_: Revision) -> None:
+                raise refusal
+
+            location = f"ConfigMap {self.namespace}/{configmaps.CONFIGS}"
+            return Holding(location=location, write=refuse, **_opaque(error, defaults, configs))
+        config, live_meaning, unreadable = read_live_queues(live.text)
+
+        def write(revision: Revision) -> None:
+            wanted = revision.policy.scheduler
+            assert wanted is not None
+            # Text that already means the same keeps its comments, and spares the scheduler a reload.
+            same = live_meaning == queues_meaning(revision.policy)
+            text = live.text if same else render(with_resets(wanted, config or wanted))
+            keys = configmaps.to_write(live.key, text, configs)
+            keys["data"][MARKER] = str(revision.number)
+            _write_keys(self.kube, self.namespace, configmaps.CONFIGS, configs, keys)
+
+        return Holding(
+            location=f"ConfigMap {self.namespace}/{live.source or configmaps.CONFIGS}, key {live.key}",
+            write=write,
+            content=live.text,
+            checksum=checksum(live.text),
+            meaning=live_meaning if live.source else "",
+            unreadable=unreadable,
+            marker=live.settings.get(MARKER, ""),
+            is_ours=live.source == configmaps.CONFIGS,
+            hot_refresh=live.hot_refresh,
+            partitions=tuple(map(partition_name, config.partitions)) if config else (),
+        )
+
+
+def queues_meaning(policy: Policy) -> str:
+    return meaning(policy.scheduler) if policy.scheduler else ""
+
+
+def _write_keys(
+    kube: Kube, namespace: str, name: str, read: Json | None, keys: dict[str, dict[str, str | None]]
+) -> None:
+    """A merge patch, so keys that are not ours stay."""
+    if read:
+        condition = {"resourceVersion": read["metadata"]["resourceVersion"]}
+        kube.patch(configmap_path(namespace, name), {"metadata": condition, **keys})
+        return
+    present = {part: {k: v for k, v in values.items() if v is not None} for part, values in keys.items()}
+    configmap = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, **present}
+    kube.create(configmap_path(namespace), configmap)

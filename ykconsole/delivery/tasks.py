@@ -1,0 +1,65 @@
+import socket
+import time
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.dispatch import receiver
+from django.utils import timezone
+
+from ykconsole.celery import Periodic, periodic, task_ended
+from ykconsole.cluster.kube import connect
+from ykconsole.cluster.yunikorn import Scheduler
+from ykconsole.delivery import confirming, writing
+from ykconsole.delivery.models import POLICY, QUEUES, TaskRun, storable
+from ykconsole.delivery.pulse import record_pulse
+
+RUN_PRECISION_SECONDS = 5
+
+_kube = cache(connect)
+_scheduler = cache(Scheduler)
+_recorded: dict[str, tuple[float, str]] = {}
+
+
+# Not `alone`: a worker that hangs while it holds a lock must not keep the others from delivering.
+@periodic(seconds=2, lane="delivery", alone=False)
+def deliver() -> None:
+    if writing.deliver(settings.ENVIRONMENT, _kube(settings.ENVIRONMENT)):
+        confirm_replicas.nudge()
+        confirm_scheduler.nudge()
+
+
+@periodic(seconds=0.5, lane="delivery")
+def confirm_replicas() -> None:
+    if confirming.is_due(POLICY):
+        confirming.confirm_replicas(settings.ENVIRONMENT, _kube(settings.ENVIRONMENT))
+
+
+@periodic(seconds=1, lane="delivery")
+def confirm_scheduler() -> None:
+    if confirming.is_due(QUEUES):
+        url = settings.ENVIRONMENT.scheduler_url
+        confirming.confirm_scheduler(_scheduler(url) if url else None)
+
+
+@receiver(task_ended)
+def record_run(sender: Periodic, error: Exception | None, **_: Any) -> None:
+    """A worker's health is judged by what it finishes: its process may be alive and consume nothing."""
+    problem = storable(f"{type(error).__name__}: {error}"[:500]) if error else ""
+    last_time, last_problem = _recorded.get(sender.name, (0, None))
+    if problem == last_problem and time.monotonic() - last_time < RUN_PRECISION_SECONDS:
+        return
+    record_pulse(settings.ENVIRONMENT.data_dir, sender.lane)
+    run = {
+        "lane": sender.lane,
+        "period_seconds": sender.seconds,
+        "host": socket.gethostname(),
+        "error": problem,
+    }
+    with suppress(DatabaseError):  # the task has reported the outage already
+        TaskRun.objects.update_or_create(name=sender.name, defaults=run | {"ended_at": timezone.now()})
+        if last_problem is None:
+            TaskRun.objects.exclude(name__in=Periodic.declared).delete()  # from an older version
+        _recorded[sender.name] = time.monotonic(), problem
