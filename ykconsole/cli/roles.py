@@ -70,10 +70,6 @@ def up(demo: bool) -> None:
     _check_cluster()
     _prepare_database(demo)
 
-    from django.conf import settings
-
-    options.export("secret-key-file", None)
-    options.export("secret-key", settings.SECRET_KEY)
     options.export("webhook-drain-seconds", _given("webhook-drain-seconds", "0.5"))
     options.export("beat", True)
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
@@ -109,7 +105,9 @@ def _describe_cluster() -> str:
     if not checked_environment().has_cluster:
         return "none: revisions go to a file in the data folder"
     registered = _given("webhook-url") or _given("webhook-service")
-    advice = f"registering {registered}" if registered else "the webhook is not registered without --webhook-url"
+    advice = (
+        f"registering {registered}" if registered else "the webhook is not registered without --webhook-url"
+    )
     return f"{_given('kubeconfig', 'this one')}; {advice}"
 
 
@@ -135,8 +133,8 @@ def console() -> None:
     from ykconsole.cli.supervisor import free_address, stop_with_parent
     from ykconsole.web.configuration import require_shared_secret_key
 
-    stop_with_parent()
-    require_shared_secret_key()
+    if not stop_with_parent():  # under `up` it is the only console
+        require_shared_secret_key()
     address = free_address(_given("bind"), int(_given("port")), "--port")
     prepare()
     serve_console(address, int(_given("port")), int(_given("console-processes")))

@@ -4,8 +4,11 @@ import logging
 import logging.config
 import os
 import signal
-import sys
+import socket
 import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn
 
 import click
 from django.db import OperationalError
@@ -20,6 +23,7 @@ log = logging.getLogger(__name__)
 # Half of a process's database pool.
 CONSOLE_THREADS = 8
 OBSERVATION_NICENESS = 5
+FINISH_SECONDS = 10
 
 
 def prepare() -> None:
@@ -36,7 +40,9 @@ def prepare() -> None:
 def serve_console(address: str, port: int, processes: int) -> None:
     from granian import Granian
     from granian.constants import HTTPModes, Interfaces
+    from granian.log import LogLevels
 
+    log.info("Starting the console on %s port %d", address, port)
     Granian(
         "ykconsole.wsgi:application",
         address=address,
@@ -48,59 +54,65 @@ def serve_console(address: str, port: int, processes: int) -> None:
         blocking_threads=CONSOLE_THREADS,
         respawn_failed_workers=True,
         workers_kill_timeout=10,
-        log_dictconfig=LOGGING | {"loggers": {"_granian": {"level": "WARNING"}}},
+        log_dictconfig=LOGGING | {"loggers": {"_granian": {}}},
+        log_level=LogLevels.error,  # it would advise fewer threads, but ours mostly wait for the database
     ).serve()
-
-
-def _declare_tasks() -> None:
-    autodiscover_modules("tasks")
-    # Celery reports each task that it receives and finishes, several times a second.
-    logging.getLogger("celery").setLevel(logging.WARNING)
-
-
-def _beat(lane: str | None = None) -> threading.Thread:
-    from ykconsole.celery import Scheduler, app
-
-    thread = threading.Thread(target=Scheduler(app, lane).run, name="beat", daemon=True)
-    thread.start()
-    return thread
 
 
 def serve_beat() -> None:
     logging.config.dictConfig(LOGGING)
     load_django()
-    _declare_tasks()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    _beat().join()
-    raise click.ClickException("the clock stopped")
+    from ykconsole.celery import Scheduler, app
+
+    autodiscover_modules("tasks")
+    _run_until_signalled({"beat": Scheduler(app).run})
 
 
 def serve_lane(lane: str, beat: bool) -> None:
-    from celery import signals
+    from celery.app.trace import setup_worker_optimizations
 
-    from ykconsole.celery import Periodic, app, stopping
+    from ykconsole.celery import Periodic, Scheduler, app
 
-    _declare_tasks()
-    queues = [task.name for task in Periodic.declared.values() if task.lane == lane]
+    autodiscover_modules("tasks")
+    # Celery reports each task that it receives and finishes, several times a second.
+    logging.getLogger("celery").setLevel(logging.WARNING)
     if lane == "observation":
         os.nice(OBSERVATION_NICENESS)
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # a receiver keeps Celery off our handlers
-    signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
-    if beat:
-        _beat(lane)
-    worker = app.Worker(
-        hostname=f"{lane}@%h",
+    queues = [task.name for task in Periodic.declared.values() if task.lane == lane]
+    setup_worker_optimizations(app)
+    worker = app.WorkController(
+        hostname=f"{lane}@{socket.gethostname()}",
         queues=queues,
         pool_cls="threads",
         # One thread for each task, and one to take the messages that arrive while all of them run.
         concurrency=len(queues) + 1,
-        # The event loop is what stops consuming after Redis restarts; the plain loop reconnects.
+        # Celery's event loop has a history of not consuming again after Redis restarts.
         use_eventloop=False,
-        quiet=True,
-        redirect_stdouts=False,
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     )
-    worker.start()
-    raise SystemExit(worker.exitcode)
+    log.info("Starting the %s worker", lane)
+    _run_until_signalled({"consumer": worker.start} | ({"beat": Scheduler(app, lane).run} if beat else {}))
+
+
+def _run_until_signalled(loops: dict[str, Callable[[], None]]) -> NoReturn:
+    """Messages are only nudges, so there is nothing to hand back: let running tasks finish, and leave."""
+    from ykconsole.celery import Periodic, stopping
+
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    threads = [threading.Thread(target=loop, name=name, daemon=True) for name, loop in loops.items()]
+    for thread in threads:
+        thread.start()
+    while not signals and all(thread.is_alive() for thread in threads):
+        time.sleep(0.1)
+    if not signals:
+        log.error("The %s has stopped", next(thread.name for thread in threads if not thread.is_alive()))
+    stopping.set()
+    deadline = time.monotonic() + FINISH_SECONDS
+    while any(task.is_running for task in Periodic.declared.values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    # A normal exit would wait for the thread pool, and so for any task that hangs.
+    os._exit(0 if signals else 1)

@@ -38,7 +38,9 @@ def open_database(upgrade: bool = False) -> None:
                 executor = MigrationExecutor(connection)
                 behind = executor.migration_plan(executor.loader.graph.leaf_nodes())
                 if behind and executor.loader.applied_migrations and not upgrade:
-                    raise click.ClickException("the database is from an older version: run `ykconsole migrate`")
+                    raise click.ClickException(
+                        "the database is from an older version: run `ykconsole migrate`"
+                    )
                 call_command("migrate", verbosity=0, skip_checks=True)
                 return
         time.sleep(0.2)

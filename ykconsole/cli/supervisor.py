@@ -37,7 +37,9 @@ def supervise(
             for name, child in children.items():
                 # Ctrl-C reaches the children too, and one of them may be quicker than we are.
                 if child.poll() is not None and not signals:
-                    raise click.ClickException(f"the {name} {_ending(child.returncode)}, so all roles stopped")
+                    raise click.ClickException(
+                        f"the {name} {_ending(child.returncode)}, so all roles stopped"
+                    )
             if not announced and (announced := ready()):
                 announce()
             time.sleep(0.1)
@@ -61,16 +63,18 @@ def _stop(children: list[subprocess.Popen[bytes]]) -> None:
             child.wait()
 
 
-def stop_with_parent() -> None:
-    """A supervisor that was killed cannot stop its children, and they would keep its ports."""
-    if parent := os.environ.pop(PARENT_VARIABLE, None):
+def stop_with_parent() -> bool:
+    """A killed supervisor cannot stop its children, which would keep its ports. False if we have none."""
+    parent = int(os.environ.pop(PARENT_VARIABLE, 0))
 
-        def watch() -> None:
-            while os.getppid() == int(parent):
-                time.sleep(0.5)
-            os.kill(os.getpid(), signal.SIGTERM)
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
 
+    if parent:
         threading.Thread(target=watch, daemon=True).start()
+    return bool(parent)
 
 
 def free_address(host: str, port: int, port_option: str) -> str:

@@ -1,0 +1,88 @@
+"""Commands about the cluster: what has reached it, taking it over, and leaving it."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from ykconsole.cli import options
+from ykconsole.cli.startup import open_database, required_cluster
+
+if TYPE_CHECKING:
+    from ykconsole.delivery.status import DeliveryStatus
+
+
+@click.command()
+@options.output
+@options.data_dir
+def status(output: str) -> None:
+    """Show how far the newest revision has got, and the health of replicas and worker."""
+    open_database()
+    import msgspec
+
+    from ykconsole.delivery.status import current
+
+    now = current()
+    click.echo(msgspec.json.format(msgspec.json.encode(now)) if output == "json" else _describe(now))
+
+
+def _describe(now: "DeliveryStatus") -> str:
+    def stale(is_stale: bool, since: datetime | None) -> str:
+        return f" (stale since {since:%Y-%m-%d %H:%M:%S %Z})" if is_stale and since else ""
+
+    summary = f"{now.revision}, {now.state}{' (stale)' if now.stale else ''}"
+    rows = [("Revision", summary if now.revision else "none published")]
+    for target in now.targets:
+        state = "nothing to deliver" if target.state == "none" else target.state
+        place = f": {target.location}" if target.location else ""
+        rows.append((target.name.title(), f"{state}{stale(target.stale, target.checked_at)}{place}"))
+        if target.cause:
+            rows.append(("", target.cause))
+    for replica in now.replicas:
+        state = f"{'ready' if replica.ready else 'not ready'}, revision {replica.revision or 'none'}"
+        rows.append(("Replica", f"{replica.name}: {state}{stale(replica.stale, replica.seen_at)}"))
+        rows += [("", error) for error in replica.faults]
+    rows.append(
+        ("Worker", "healthy" if now.worker.healthy else "unhealthy" if now.worker.tasks else "never seen")
+    )
+    for task in now.worker.tasks:
+        if task.error or task.overdue:
+            rows.append(("", f"{task.name}: {task.error or 'overdue'}{stale(task.overdue, task.ended_at)}"))
+    for other in now.standing_down:
+        rows.append(("Standing down", f"{other.job}, while {other.registration} exists. To take over:"))
+        rows.append(("", other.command))
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
+
+
+@click.command()
+@options.cluster
+@options.discard_draft
+@options.data_dir
+def adopt(discard_draft: bool) -> None:
+    """Take the cluster's queues, admission settings and ClusterResourceOverride into the draft."""
+    required_cluster()
+    open_database()
+    from django.conf import settings
+
+    from ykconsole.accounts.roles import COMMAND_LINE
+    from ykconsole.delivery.adoption import adopt_cluster
+
+    adoption = adopt_cluster(settings.ENVIRONMENT, COMMAND_LINE, discard_draft)
+    for problem in adoption.problems:
+        click.echo(f"{'To mend first' if problem.severity == 'error' else 'Warning'}: {problem}", err=True)
+    click.echo(f"The draft now has {', '.join(adoption.adopted)}.")
+    click.echo("Review and publish it in the console, or run: ykconsole export --draft | ykconsole apply -")
+
+
+@click.command()
+@options.cluster
+def unregister() -> None:
+    """Remove our webhook registrations. A replica that still runs will put them back."""
+    from webhook import registration
+
+    removed = registration.unregister(required_cluster())
+    click.echo(f"Removed {', '.join(removed)}." if removed else "Nothing was registered.")
+
+
+COMMANDS = [status, adopt, unregister]

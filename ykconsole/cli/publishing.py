@@ -1,0 +1,154 @@
+"""Commands that read or change the policy in the database. The worker does the delivering."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from ykconsole.cli import options
+from ykconsole.cli.options import option
+from ykconsole.cli.startup import open_database
+
+if TYPE_CHECKING:
+    from ykconsole.policy.revisions import Outcome
+
+waiting = options.together(
+    option("--wait", is_flag=True, help="Return once the revision is loaded; fail with the cause if not."),
+    option("--timeout", type=click.FloatRange(0), default=60, metavar="SECONDS", help="For --wait."),
+)
+
+
+@click.command()
+@options.files
+@option("--draft", is_flag=True, help="Change the draft and publish nothing.")
+@options.message
+@options.discard_draft
+@waiting
+@options.data_dir
+def apply(
+    files: tuple[str, ...], draft: bool, message: str, discard_draft: bool, wait: bool, timeout: float
+) -> None:
+    """Publish a Policy, a ClusterResourceOverride, a queues.yaml or YuniKorn's ConfigMaps."""
+    if draft and wait:
+        raise click.UsageError("--draft publishes nothing, so there is nothing to --wait for")
+    sources = options.read_files(files)
+    open_database()
+    from ykconsole.accounts.roles import COMMAND_LINE
+    from ykconsole.policy import revisions
+
+    if draft:
+        _apply_to_draft(sources, discard_draft)
+        return
+    message = message or f"Apply {', '.join(name for name, _ in sources)}"[: revisions.LONGEST_MESSAGE]
+    _report(revisions.apply_files(sources, COMMAND_LINE, message, discard_draft), wait, timeout)
+
+
+def _apply_to_draft(sources: list[tuple[str, bytes]], discard: bool) -> None:
+    from ykconsole.accounts.roles import COMMAND_LINE
+    from ykconsole.delivery.drift import refuse_to_lose_edits
+    from ykconsole.engine.files import apply_files
+    from ykconsole.policy import draft
+
+    with draft.locked():
+        if discard:
+            draft.discard_draft(COMMAND_LINE)
+        policy, warnings = apply_files(draft.read_draft(), sources)
+        refuse_to_lose_edits(policy)
+        draft.replace_draft(policy, COMMAND_LINE)
+    options.warn(warnings)
+    click.echo("Saved in the draft. Nothing is published.")
+
+
+@click.command()
+@click.argument("number", metavar="N", type=click.IntRange(1, 2**31 - 1))
+@options.message
+@options.discard_draft
+@waiting
+@options.data_dir
+def rollback(number: int, message: str, discard_draft: bool, wait: bool, timeout: float) -> None:
+    """Publish revision N again, as a new revision."""
+    open_database()
+    from ykconsole.accounts.roles import COMMAND_LINE
+    from ykconsole.policy import revisions
+
+    _report(revisions.rollback(number, COMMAND_LINE, discard_draft, message), wait, timeout)
+
+
+def _report(outcome: "Outcome", wait: bool, timeout: float) -> None:
+    options.warn(outcome.warnings)
+    revision = outcome.revision
+    click.echo(f"Published {revision}." if outcome.created else f"Unchanged: this is {revision}.")
+    if wait:
+        _wait_until_loaded(revision.number, timeout)
+        click.echo(f"Loaded {revision}.")
+
+
+def _wait_until_loaded(number: int, timeout: float) -> None:
+    from ykconsole.delivery import status
+
+    started, told = time.monotonic(), ""
+    while True:
+        now, waited = status.current(), time.monotonic() - started
+        if now.revision != number:
+            if status.has_loaded(number):
+                return
+            raise click.ClickException(f"revision {now.revision} replaced revision {number} before it loaded")
+        if now.state == "loaded" and not now.stale:
+            return
+        if now.stuck or waited >= timeout:
+            when = "" if now.stuck else f" after {timeout:g} s"
+            raise click.ClickException(f"revision {number} is not loaded{when}. {now.cause}")
+        if waited > 2 and now.cause != told:
+            click.echo(told := now.cause, err=True)
+        time.sleep(0.05 if waited < 2 else 0.25)
+
+
+@click.command()
+@options.files
+@option("--exit-code", is_flag=True, help="Exit with 3 if there are differences.")
+@options.data_dir
+def diff(files: tuple[str, ...], exit_code: bool) -> None:
+    """Show what `apply` would change, and its impact on the cluster's pods."""
+    sources = options.read_files(files)
+    open_database()
+    from ykconsole.engine.diff import unified
+    from ykconsole.engine.document import Policy
+    from ykconsole.engine.files import apply_files
+    from ykconsole.policy import revisions, signals
+
+    newest = revisions.latest()
+    before = newest.policy if newest else Policy()
+    after, warnings = apply_files(before, sources)
+    options.warn(warnings)
+    if before == after:
+        click.echo("No changes.", err=True)
+        return
+    signals.publishing.send(None, policy=after)  # fail where `apply` would
+    click.echo(unified(before, after, str(newest or "nothing published"), "files"), nl=False)
+    if exit_code:
+        raise click.exceptions.Exit(3)
+
+
+@click.command()
+@option("--draft", is_flag=True, help="Print the draft.")
+@option("--revision", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Print an earlier revision.")
+@options.data_dir
+def export(draft: bool, revision: int | None) -> None:
+    """Print the published policy as YAML."""
+    if draft and revision:
+        raise click.UsageError("give --draft or --revision, not both")
+    open_database()
+    from ykconsole.engine.files import to_yaml
+    from ykconsole.policy.draft import published_policy, read_draft
+    from ykconsole.policy.models import Revision
+
+    if revision is None:
+        policy = read_draft() if draft else published_policy()
+    elif found := Revision.objects.filter(number=revision).first():
+        policy = found.policy
+    else:
+        raise click.ClickException(f"there is no revision {revision}")
+    click.echo(to_yaml(policy).encode(), nl=False)
+
+
+COMMANDS = [apply, diff, export, rollback]
