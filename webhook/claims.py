@@ -3,13 +3,19 @@
 It may match more than the engine would, which costs a call. It must never match less.
 """
 
+from collections.abc import Iterable
+
 import msgspec
 
 from ykconsole.engine.identity import Trust
 from ykconsole.engine.objects import USER_INFO, USERNAME
 
-# The API server refuses an expression of over 100,000 characters.
-MAX_TRUST_CHARACTERS = 50_000
+# The API server fails a request whose condition costs over a million, where a match costs the length of the
+# name times that of the pattern, over 40. A caller beyond these bounds is sent to us, and trusted here.
+MAX_NAME = 256
+MAX_GROUPS = 64
+USER_TEST_CHARACTERS = 20_000
+GROUP_TEST_CHARACTERS = 1_500
 
 
 def literal(text: str) -> str:
@@ -26,16 +32,23 @@ def _changed(field: str, key: str) -> str:
     return f"{value('object')} != (oldObject == null ? optional.none() : {value('oldObject')})"
 
 
+def _matches(name: str, patterns: Iterable[str], room: int) -> str:
+    tests = []
+    for pattern in patterns:
+        test = f"{name}.matches({literal(pattern)})"
+        if (room := room - len(test)) < 0:
+            break
+        tests.append(test)
+    return f"(size({name}) <= {MAX_NAME} && ({' || '.join(tests) or 'false'}))"
+
+
 def _trusted(trust: Trust) -> str:
-    tests = [f"request.userInfo.username.matches({literal(pattern)})" for pattern in trust.users.patterns]
-    tests += [
-        f"request.userInfo.?groups.orValue([]).exists(group, group.matches({literal(pattern)}))"
-        for pattern in trust.groups.patterns
-    ]
-    # Callers left out here are still trusted by the webhook; they only need it to be up.
-    while sum(map(len, tests)) > MAX_TRUST_CHARACTERS:
-        tests.pop()
-    return f"request.userInfo.username != {literal(trust.scheduler)} && ({' || '.join(tests) or 'false'})"
+    user, groups = "request.userInfo.username", "request.userInfo.?groups.orValue([])"
+    trusted = _matches(user, trust.users.patterns, USER_TEST_CHARACTERS)
+    if trust.groups:
+        in_group = _matches("group", trust.groups.patterns, GROUP_TEST_CHARACTERS)
+        trusted += f" || (size({groups}) <= {MAX_GROUPS} && {groups}.exists(group, {in_group}))"
+    return f"{user} != {literal(trust.scheduler)} && ({trusted})"
 
 
 def claim_condition(trust: Trust) -> str:

@@ -11,8 +11,8 @@ import msgspec
 
 from webhook.certificates import Unusable
 from webhook.issuers import FolderStore, Mounted, OwnAuthority, SecretStore, Wanted
-from webhook.listeners import Listeners
 from webhook.options import Options
+from webhook.port import Port
 from webhook.registrar import Registrar
 from webhook.registration import MUTATING, Configuration, unregister
 from webhook.snapshot import Snapshot
@@ -27,8 +27,8 @@ TICK_SECONDS = 1.0
 
 
 class Keeper:
-    def __init__(self, state: State, kube: Kube | None, options: Options, listeners: Listeners) -> None:
-        self._state, self._kube, self._options, self._listeners = state, kube, options, listeners
+    def __init__(self, state: State, kube: Kube | None, options: Options, port: Port) -> None:
+        self._state, self._kube, self._options, self._port = state, kube, options, port
         self._environment, self._health = state.environment, state.health
         self._name = options.replica_name or f"{socket.gethostname()}:{options.port}"
         self._started_at = datetime.now(UTC)
@@ -80,11 +80,11 @@ class Keeper:
         self._report_error = _attempt("report", lambda: self._report(heartbeat), self._report_error)
 
     def _renew(self) -> None:
-        served = self._listeners.pair
+        served = self._port.pair
         self._wanted = wanted = self._issuer.wanted(serving=served is not None)
         if served is None or (wanted.replaces(served) and self._may_serve(wanted, served.authorities)):
             pair = wanted.make()
-            self._listeners.switch_to(pair)
+            self._port.serve(pair)
             self._health.certificate_expires_at = pair.expires_at
             logger.info("Serving a new certificate", extra={"expires_at": pair.expires_at.isoformat()})
 
@@ -100,7 +100,7 @@ class Keeper:
         return time.monotonic() - self._trusted_since[authorities] >= self._options.drain_seconds
 
     def _register(self) -> None:
-        state, served = self._state, self._listeners.pair
+        state, served = self._state, self._port.pair
         if state.snapshot is None and state.synced:
             state.refresh(self._ever_published())
         if (snapshot := state.snapshot) is None or served is None:
@@ -128,7 +128,7 @@ class Keeper:
 
     def _describe(self) -> Replica:
         state, health, counters, site = self._state, self._health, self._state.counters, self._state.site()
-        pairs = [each.pair for each in self._listeners.live] + ([self._wanted.pair] if self._wanted else [])
+        pairs = [each for each in (self._port.pair, self._wanted and self._wanted.pair) if each]
         return Replica(
             name=self._name,
             started_at=self._started_at,

@@ -32,17 +32,16 @@ def serve(environment: Environment, options: Options) -> None:
     django.setup()
     # These import DRF, which reads the settings.
     from webhook.keeper import Keeper
-    from webhook.listeners import Listeners, claim_port
+    from webhook.port import Port
     from webhook.state import State
     from webhook.transport import Transport
 
-    claimed = claim_port(options)
     try:
         kube = connect(environment)
         state = State(environment, kube)
         transport = Transport(state)
-        listeners = Listeners(claimed, transport, options.drain_seconds)
-        keeper = Keeper(state, kube, options, listeners)
+        port = Port(options, transport)
+        keeper = Keeper(state, kube, options, port)
     except (ClusterError, Unusable) as error:
         raise CannotStart(str(error)) from None
     _tune_process()
@@ -68,7 +67,7 @@ def serve(environment: Environment, options: Options) -> None:
         if options.unregister_on_exit:
             stop_keeper()
             keeper.unregister()
-        listeners.close()
+        port.close()
         stop_keeper()
         keeper.leave()
 

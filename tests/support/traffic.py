@@ -5,6 +5,7 @@ import select
 import socket
 import socketserver
 import threading
+import weakref
 from contextlib import suppress
 
 from tests.support.kube import pod
@@ -56,6 +57,13 @@ class Balancer(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", free_port()), _Relay)
         self.url = f"https://127.0.0.1:{self.server_address[1]}"
         self.ports, self.turns = [], itertools.count()
+        self.connections = weakref.WeakSet()
+
+    def cut(self):
+        """Break every open connection."""
+        for connection in list(self.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -70,6 +78,7 @@ class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
         if not (ports := list(self.server.ports)):
             return
+        self.server.connections.add(self.request)
         address = ("127.0.0.1", ports[next(self.server.turns) % len(ports)])
         with suppress(OSError), socket.create_connection(address) as replica:
             other = {self.request: replica, replica: self.request}

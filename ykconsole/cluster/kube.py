@@ -238,11 +238,11 @@ def _load_client(environment: Environment) -> Any:
     configuration.connection_pool_maxsize = 16
     try:
         if environment.kubeconfig:
-            config.load_kube_config(
+            config.load_kube_config(  # type: ignore[no-untyped-call]
                 environment.kubeconfig, client_configuration=configuration, persist_config=False
             )
         else:
-            config.load_incluster_config(configuration)
+            config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
     except Exception as error:  # the loader lets through whatever a malformed file provokes
         source = environment.kubeconfig or "the pod's service account"
         # A YAML error quotes the line it stopped at, which may hold a token.

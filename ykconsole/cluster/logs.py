@@ -13,7 +13,7 @@ class JsonFormatter(logging.Formatter):
     """Fields given as `extra` are kept if they are text or numbers: an object may hold a request."""
 
     def format(self, record: logging.LogRecord) -> str:
-        line = {
+        line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
