@@ -1,0 +1,29 @@
+{{- $monitoring := .Values.monitoring }}
+{{- $metadata := include "ykconsole.namespaced" (list . "monitoring") | fromYaml }}
+{{- $_ := mergeOverwrite $metadata.labels $monitoring.labels }}
+
+{{- if $monitoring.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: ykconsole}
+  endpoints:
+    {{- /* It is sent no credential, and must stay readable when its certificate is the trouble. */}}
+    - port: webhook
+      scheme: https
+      tlsConfig: {insecureSkipVerify: true}
+    - port: console
+      authorization:
+        credentials: {name: {{ quote $monitoring.tokenSecret }}, key: token}
+{{- end }}
+
+{{- if $monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
