@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+from ykconsole.cluster import logs
 from ykconsole.cluster.environment import read_environment
+from ykconsole.engine.nodes import MAX_BYTES
 from ykconsole.web import configuration as env
 
 ENVIRONMENT = read_environment()
 DEMO = env.flag("DEMO")
 REDIS_URL = env.text("REDIS_URL")
 PUBLIC_METRICS = env.flag("PUBLIC_METRICS")
+HISTORY_DAYS = env.number("HISTORY_DAYS", 30)
 AUDIT_DAYS = env.number("AUDIT_DAYS", 400)
 
 SECRET_KEY = env.secret_key(ENVIRONMENT.data_dir)
@@ -65,6 +68,7 @@ MIDDLEWARE = [
     "ykconsole.accounts.gate.Gate",
 ]
 ROOT_URLCONF = "ykconsole.urls"
+LOGGING = logs.LOGGING
 USE_I18N = False
 TIME_ZONE = "UTC"
 
@@ -75,7 +79,7 @@ ALLOWED_HOSTS = LOOPBACK_HOSTS + env.words("ALLOWED_HOSTS") + env.words("BIND")
 # A client that forges this header misleads us only about its own connection.
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 ALLAUTH_TRUSTED_PROXY_COUNT = env.number("TRUSTED_PROXIES", 0)
-DATA_UPLOAD_MAX_MEMORY_SIZE = 16 << 20
+DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = MAX_BYTES
 CSRF_FAILURE_VIEW = "ykconsole.web.errors.csrf_failure"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

@@ -103,7 +103,7 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
 class Audit(mixins.ListModelMixin, viewsets.GenericViewSet[AuditEntry]):
     """Every change and sign-in, newest first. For admins."""
 
-    read_role = Role.ADMIN
+    read_role = write_role = Role.ADMIN
     queryset = AuditEntry.objects.all()
     serializer_class = AuditEntrySerializer
     filterset_class = AuditFilter

@@ -24,10 +24,12 @@ class NewUserForm(forms.Form):
 
 
 class UserForm(forms.Form):
-    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP)
+    """Carries the values first shown, so that saving it cannot undo what another admin changed meanwhile."""
+
+    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP, show_hidden_initial=True)
     password = _new_password("New password", required=False, help_text="Leave empty to keep the present one.")
     is_active = forms.BooleanField(
-        label="Active", required=False, help_text="An inactive user cannot sign in, and their tokens stop working."
+        label="Active", required=False, show_hidden_initial=True, help_text="An inactive user cannot sign in, and their tokens stop working."
     )
 
 

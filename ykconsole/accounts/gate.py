@@ -1,7 +1,7 @@
 """The one place where every request, for a page or the API, is authenticated and authorised.
 
 Reading needs the viewer role and anything else the editor role, unless the view's class sets `read_role` or
-`write_role`. Only a view marked with Django's `login_not_required` is open to all.
+`write_role`. Only the routes listed here are open to all, and /metrics on its own terms.
 """
 
 from collections.abc import Callable
@@ -22,14 +22,25 @@ from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import NOBODY, Actor, Role, actor_of, require
 from ykconsole.accounts.tokens import find_token
 from ykconsole.web.errors import error_response, is_for_programs
+from ykconsole.web.probes import Metrics
+
+# Not Django's `login_not_required` mark, which DRF puts on every one of its views.
+OPEN_ROUTES = {
+    "web:health",
+    "web:readiness",
+    "account_login",
+    "account_logout",
+    "openid_connect_login",
+    "openid_connect_callback",
+}
 
 
 class Gate(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *_: Any) -> HttpResponse | None:
-        if not getattr(view, "login_required", True):
+        if request.resolver_match and request.resolver_match.view_name in OPEN_ROUTES:
             return None
         view_class = getattr(view, "cls", None) or getattr(view, "view_class", None)
-        if view_class and hasattr(view_class, "is_open_to") and view_class.is_open_to(request):
+        if view_class is Metrics and Metrics.is_open_to(request):
             return None
         actor = _identify(request)
         if actor is NOBODY:

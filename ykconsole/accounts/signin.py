@@ -4,7 +4,6 @@ from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.views import LoginView, LogoutView
-from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest
 from django.urls import path
 
@@ -46,7 +45,7 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
 
 urlpatterns = [
     path("sign-in/", LoginView.as_view(http_method_names=["get", "head", "post"]), name="account_login"),
-    path("sign-out/", login_not_required(LogoutView.as_view(http_method_names=["post"])), name="account_logout"),
+    path("sign-out/", LogoutView.as_view(http_method_names=["post"]), name="account_logout"),
     path("sign-in/<slug:provider_id>/", sso.start, name="openid_connect_login"),
     path("sign-in/<slug:provider_id>/callback", sso.finish, name="openid_connect_callback"),
 ]

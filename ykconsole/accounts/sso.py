@@ -10,7 +10,6 @@ from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import logout
-from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -20,18 +19,16 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.gate import address_of, stranger
 from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import Actor
-from ykconsole.accounts.users import FIRST_ADMIN
+from ykconsole.accounts.users import FIRST_ADMIN, role_change
 
 logger = logging.getLogger(__name__)
 
 
-@login_not_required
 @require_GET
 def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     return _through_provider(views.login, request, provider_id)
 
 
-@login_not_required
 @require_GET
 def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
     return _through_provider(views.callback, request, provider_id)
@@ -81,7 +78,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         with transaction.atomic():
             user = sociallogin.user
             if sociallogin.is_existing and user.role != role:
-                audit.record(provider, "user.update", user.username, f"role {user.role or 'none'} to {role or 'none'}")
+                audit.record(provider, "user.update", user.username, role_change(user.role, role))
                 user.role = role
                 user.save(update_fields=["role"])
             elif not sociallogin.is_existing and role:

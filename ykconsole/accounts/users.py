@@ -17,6 +17,7 @@ FIRST_ADMIN = "admin"
 
 @transaction.atomic
 def create_user(username: str, role: str, password: str, actor: Actor, is_active: bool = True) -> User:
+    _lock_admins()
     if User.objects.filter(username__iexact=username).exists():
         raise Invalid([Problem("username", "That name is taken.")])
     user = User(username=username, role=role, is_active=is_active)
@@ -38,7 +39,7 @@ def update_user(
     if role is not None and role != user.role:
         if user.single_sign_on:
             raise Invalid([Problem("role", "This user's role follows their groups at the identity provider.")])
-        changes.append(f"role {user.role} to {role}")
+        changes.append(role_change(user.role, role))
         user.role = role
     if is_active is not None and is_active != user.is_active:
         changes.append("activated" if is_active else "deactivated")
@@ -81,6 +82,10 @@ def reset_password(username: str = FIRST_ADMIN) -> str:
     return password
 
 
+def role_change(old: str, new: str) -> str:
+    return f"role {old or 'none'} to {new or 'none'}"
+
+
 def _set_password(user: User, password: str) -> None:
     if user.single_sign_on:
         raise Invalid([Problem("password", "This user signs in through the identity provider.")])
@@ -92,7 +97,7 @@ def _set_password(user: User, password: str) -> None:
 
 
 def _lock_admins() -> list[User]:
-    """Two admins who remove each other at once must not both succeed."""
+    """Changes to users take turns, so that two admins who remove each other cannot both succeed."""
     admins = User.objects.select_for_update().filter(role=Role.ADMIN).order_by("pk")
     return [admin for admin in admins if admin.current_role]
 

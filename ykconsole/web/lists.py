@@ -1,8 +1,9 @@
 """The list page: search, filters, sorting, paging, live refresh and CSV, over a queryset or a list."""
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from django.utils.html import conditional_escape
 from django.views.generic import TemplateView
 
 from ykconsole.web import html
-from ykconsole.web.export import csv_response
+from ykconsole.web.export import ROWS_PER_CHUNK, csv_response
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -42,7 +43,9 @@ class Column:
             return "Yes" if shown else "No"
         if isinstance(shown, int) and self.numeric:
             return f"{shown:,}"
-        return html.BLANK if shown in (None, "") and self.value else conditional_escape(shown or "")
+        if shown in (None, ""):
+            return html.BLANK if self.value else ""
+        return conditional_escape(shown)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,9 @@ class ListPage(TemplateView):
     def get_columns(self) -> Sequence[Column]:
         return self.columns
 
+    def prepare(self, rows: list[Any]) -> None:
+        """Called with each page of rows before it is shown, to fetch what their cells need in one query."""
+
     def search(self, rows: Any, words: str) -> Any:
         if isinstance(rows, QuerySet):
             matches = (Q(**{f"{field}__icontains": words}) for field in self.search_fields)
@@ -94,13 +100,13 @@ class ListPage(TemplateView):
         rows = _sorted(rows, columns, sort)
         if request.GET.get("format") == "csv":
             kept = [column for column in columns if column.value]
-            source = rows.iterator(2000) if isinstance(rows, QuerySet) else rows
-            table = ([column.value_of(row) for column in kept] for row in source)
+            table = ([column.value_of(row) for column in kept] for row in self._all_prepared(rows))
             return csv_response(self.title, [column.label for column in kept], table)
         page = Paginator(rows, self.page_size).get_page(request.GET.get("page"))
+        self.prepare(shown := list(page))
         context = self.get_context_data(
             page=page,
-            rows=[[(column.render(row), column.numeric) for column in columns] for row in page],
+            rows=[[(column.render(row), column.numeric) for column in columns] for row in shown],
             headers=[_header(column, sort) for column in columns],
             filters=filters,
             filtered=bool(words or (filters and filters.has_changed())),
@@ -111,6 +117,12 @@ class ListPage(TemplateView):
             ],
         )
         return self.render_to_response(context)
+
+    def _all_prepared(self, rows: Any) -> Iterator[Any]:
+        source = rows.iterator(ROWS_PER_CHUNK) if isinstance(rows, QuerySet) else iter(rows)
+        while chunk := list(itertools.islice(source, ROWS_PER_CHUNK)):
+            self.prepare(chunk)
+            yield from chunk
 
     def render_to_response(self, context: dict[str, Any], **kwargs: Any) -> HttpResponse:
         if self.request.headers.get("HX-Target") == "results":

@@ -1,12 +1,10 @@
 """What the kubelet and Prometheus call."""
 
 from django.conf import settings
-from django.contrib.auth.decorators import login_not_required
 from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
-from django.utils.decorators import method_decorator
 from django.views import View
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -17,7 +15,6 @@ def _text(message: str, status: int = 200) -> HttpResponse:
     return HttpResponse(f"{message}\n", status=status, content_type="text/plain")
 
 
-@method_decorator(login_not_required, name="dispatch")
 class Health(View):
     """Needs nothing outside the process, since a restart would not mend it."""
 
@@ -25,7 +22,6 @@ class Health(View):
         return _text("ok")
 
 
-@method_decorator(login_not_required, name="dispatch")
 class Readiness(View):
     migrated = False  # loading the migrations is slow, and the answer does not change back
 

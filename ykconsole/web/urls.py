@@ -1,9 +1,8 @@
 from django.urls import path
 from django.views.generic import TemplateView
-from drf_spectacular.views import SpectacularAPIView
 
 from ykconsole.web import probes
-from ykconsole.web.api.formats import JsonRenderer, YamlRenderer
+from ykconsole.web.api.views import SchemaView
 
 app_name = "web"
 urlpatterns = [
@@ -11,9 +10,5 @@ urlpatterns = [
     path("readyz", probes.Readiness.as_view(), name="readiness"),
     path("metrics", probes.Metrics.as_view(), name="metrics"),
     path("api-browser/", TemplateView.as_view(template_name="web/api_browser.html"), name="api-browser"),
-    path(
-        "api/v1/schema",
-        SpectacularAPIView.as_view(renderer_classes=[JsonRenderer, YamlRenderer]),
-        name="schema",
-    ),
+    path("api/v1/schema", SchemaView.as_view(), name="schema"),
 ]

@@ -8,7 +8,7 @@ from ykconsole.web.lists import Column, ListPage
 
 
 class AuditLog(ListPage):
-    read_role = Role.ADMIN
+    read_role = write_role = Role.ADMIN
     title = "Audit log"
     intro = "Every change and sign-in, newest first."
     empty_text = "Changes and sign-ins will be listed here."

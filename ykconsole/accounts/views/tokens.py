@@ -27,7 +27,7 @@ def _revoke_button(token: Token) -> str:
 
 class TokenList(ListPage):
     title = "API tokens"
-    intro = "A program sends one as “Authorization: Bearer …”. A token never outranks the user it belongs to."
+    intro = "Programs use a token to call the API. It never outranks the user it belongs to."
     actions = [Action("Create token", reverse_lazy("accounts:token-add"), role=Role.VIEWER)]
     empty_title = "No tokens yet"
     empty_text = "Create one to call the API from a script or a pipeline."

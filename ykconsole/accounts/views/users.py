@@ -25,7 +25,7 @@ def role_badge(role: str) -> str:
 
 
 class UserList(ListPage):
-    read_role = Role.ADMIN
+    read_role = write_role = Role.ADMIN
     title = "Users"
     intro = "People who use single sign-on appear here after their first sign-in, with the role of their groups."
     actions = [Action("Add user", reverse_lazy("accounts:user-add"), role=Role.ADMIN)]

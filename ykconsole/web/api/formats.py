@@ -10,10 +10,10 @@ from rest_framework.exceptions import ParseError
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 
+from ykconsole.engine.nodes import MAX_DEPTH
 from ykconsole.engine.problems import Invalid, Problem, join_path
 
-DEEPEST_NESTING = 150
-TOO_DEEP = f"The body is nested more than {DEEPEST_NESTING} levels deep."
+TOO_DEEP = f"The body is nested more than {MAX_DEPTH} levels deep."
 
 
 class JsonParser(BaseParser):
@@ -40,7 +40,7 @@ def _check(value: Any, trail: list[str | int]) -> None:
                 path = join_path(path, step if isinstance(step, str) else f"[{step}]")
             raise Invalid([Problem(path, "contains a NUL character")])
     elif isinstance(value, dict | list):
-        if len(trail) >= DEEPEST_NESTING:
+        if len(trail) >= MAX_DEPTH:
             raise ParseError(TOO_DEEP)
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             _check(key, trail)
