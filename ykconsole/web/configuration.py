@@ -42,8 +42,8 @@ def flag(name: str) -> bool:
 
 def number(name: str, default: int) -> int:
     value = text(name, str(default))
-    if not value.isdecimal():
-        raise ImproperlyConfigured(f"YKCONSOLE_{name} must be a whole number, not {value!r}.")
+    if not value.isdecimal() or len(value) > 5:
+        raise ImproperlyConfigured(f"YKCONSOLE_{name} must be a whole number below 100000, not {value!r}.")
     return int(value)
 
 
@@ -75,6 +75,8 @@ def database(data_dir: Path) -> dict[str, Any]:
         raise ImproperlyConfigured(
             "YKCONSOLE_DATABASE_URL is not a URL; percent-encode any /, ?, # or [ in the password."
         ) from None
+    if not parsed["NAME"]:
+        raise ImproperlyConfigured("YKCONSOLE_DATABASE_URL names no database: end it with /NAME.")
     options = {
         "connect_timeout": 5,
         # Notice a server that vanished without closing the connection.

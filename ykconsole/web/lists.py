@@ -15,7 +15,9 @@ from django.shortcuts import render
 from django.utils.html import conditional_escape
 from django.views.generic import TemplateView
 
+from ykconsole.engine.problems import refuse_errors
 from ykconsole.web import html
+from ykconsole.web.errors import problems_in
 from ykconsole.web.export import ROWS_PER_CHUNK, csv_response
 
 if TYPE_CHECKING:
@@ -99,6 +101,7 @@ class ListPage(TemplateView):
         sort = request.GET.get("sort", "")
         rows = _sorted(rows, columns, sort)
         if request.GET.get("format") == "csv":
+            refuse_errors(problems_in(filters.errors) if filters else ())
             kept = [column for column in columns if column.value]
             table = ([column.value_of(row) for column in kept] for row in self._all_prepared(rows))
             return csv_response(self.title, [column.label for column in kept], table)
