@@ -31,6 +31,7 @@ def open_page(chromium):
     def note_message(message):
         # A 4xx answer is often what the test is after; a missing static file never is.
         refused = "status of 4" in message.text and "/static/" not in message.location["url"]
+        refused |= "Response Status Error Code 4" in message.text  # the same, told by htmx
         if message.type == "error" and not refused:
             faults.append(f"{message.text} at {message.location['url']}")
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import Direction
 
 from ykconsole.engine.problems import Problem
 from ykconsole.web.api.paging import Paging
@@ -37,13 +38,29 @@ class Schema(AutoSchema):
     def get_auth(self) -> list[Any]:
         return [{"token": []}]
 
+    def _get_response_bodies(self, direction: Direction = "response") -> Any:
+        # The base class would take the keys of a bare schema for status codes.
+        declared = self.get_response_serializers()
+        if isinstance(declared, dict) and declared.keys() & {"$ref", "type", "anyOf"}:
+            return {"200": self._get_response_for_code(declared, "200")}  # type: ignore[no-untyped-call]
+        return super()._get_response_bodies(direction)
+
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         operation = super().get_operation(*args, **kwargs)
         if operation:
+            _add_paging(operation)
             content = {"application/json": {"schema": schema_of(Error)}}
             operation["responses"]["4XX"] = {"description": "The request was refused.", "content": content}
             operation["responses"]["503"] = {"description": "A service is unreachable.", "content": content}
         return operation
+
+
+def _add_paging(operation: dict[str, Any]) -> None:
+    body = operation["responses"].get("200", {}).get("content", {}).get("application/json", {})
+    if body.get("schema", {}).get("required") == ["results", "next"]:
+        parameters = operation.setdefault("parameters", [])
+        named = {parameter["name"] for parameter in parameters}
+        parameters += [p for p in Paging().get_schema_operation_parameters(None) if p["name"] not in named]
 
 
 def add_shared_parts(result: dict[str, Any], **_: Any) -> dict[str, Any]:
