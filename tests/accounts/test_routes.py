@@ -64,7 +64,11 @@ def outcome(response, path):
 def test_each_caller_gets_exactly_what_their_role_allows(path, client_as, api_as):
     roleless = Client()
     roleless.force_login(User.objects.create(username="no-role"))
-    clients = [("anyone", Client()), ("no role", roleless), *((role, client_as(role)) for role in CALLERS[2:])]
+    clients = [
+        ("anyone", Client()),
+        ("no role", roleless),
+        *((role, client_as(role)) for role in CALLERS[2:]),
+    ]
     if path.startswith("/api/"):
         clients += [(role, api_as(role)) for role in CALLERS[2:]]
     to_read, to_write = NEEDS.get(resolve(path).view_name, ("viewer", "editor"))

@@ -48,7 +48,9 @@ def sign_on(issuer):
         client = client or Client()
         authorize = client.get(f"/sign-in/sso/{query}").url
         assert parse_qs(urlsplit(authorize).query)["code_challenge_method"] == ["S256"]
-        callback = requests.post(authorize, {"sub": sub}, allow_redirects=False, timeout=30).headers["Location"]
+        callback = requests.post(authorize, {"sub": sub}, allow_redirects=False, timeout=30).headers[
+            "Location"
+        ]
         client.get(callback)
         return client
 
@@ -61,7 +63,8 @@ def caller(client, **headers):
 
 
 @pytest.mark.parametrize(
-    ("groups", "role"), [(["staff"], "viewer"), (["x", "staff", "platform"], "admin"), ("operators", "editor")]
+    ("groups", "role"),
+    [(["staff"], "viewer"), (["x", "staff", "platform"], "admin"), ("operators", "editor")],
 )
 def test_the_highest_mapped_group_decides_the_role(sign_on, groups, role):
     assert caller(sign_on(groups=groups)) == {"name": "tenant-a", "role": role}

@@ -29,7 +29,12 @@ def test_a_token_with_no_user_acts_under_its_own_name_and_only_its_digest_is_kep
 
 @pytest.mark.parametrize(
     ("name", "role", "days", "path"),
-    [("", "viewer", 1, "name"), ("x" * 101, "viewer", 1, "name"), ("x", "root", 1, "role"), ("x", "viewer", 0, "days")],
+    [
+        ("", "viewer", 1, "name"),
+        ("x" * 101, "viewer", 1, "name"),
+        ("x", "root", 1, "role"),
+        ("x", "viewer", 0, "days"),
+    ],
 )
 def test_a_bad_token_is_refused_by_field(name, role, days, path):
     with pytest.raises(Invalid, match=f"^{path}: "):

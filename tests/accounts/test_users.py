@@ -29,7 +29,11 @@ def test_a_reset_lets_a_locked_out_admin_back_in():
     User.objects.update(role="viewer", is_active=False)
     new = reset_password()
     admin = User.objects.get()
-    assert (admin.current_role, admin.check_password(new), admin.check_password(old)) == ("admin", True, False)
+    assert (admin.current_role, admin.check_password(new), admin.check_password(old)) == (
+        "admin",
+        True,
+        False,
+    )
 
 
 def test_a_reset_neither_promotes_nor_invents_other_users():

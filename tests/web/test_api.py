@@ -25,7 +25,9 @@ def test_following_next_yields_every_match_once(api):
     assert (names, url) == ([f"tenant-{n}" for n in range(6)], None)
 
 
-@pytest.mark.parametrize("query", ["limit=0", "limit=1001", "offset=-1", "offset=x", "role=root", "roel=admin"])
+@pytest.mark.parametrize(
+    "query", ["limit=0", "limit=1001", "offset=-1", "offset=x", "role=root", "roel=admin"]
+)
 def test_a_bad_parameter_is_named(api, query):
     response = api.get(f"/api/v1/users?{query}")
     assert (response.status_code, response.json()["errors"][0]["path"]) == (400, query.partition("=")[0])

@@ -38,7 +38,10 @@ def test_a_secret_file_is_read_as_editors_save_it(given, tmp_path):
 
 
 def test_with_postgresql_and_a_key_nothing_is_written(given, tmp_path):
-    given(SECRET_KEY="k" * 32, DATABASE_URL="postgres://yk:p%40ss@127.0.0.1/yk?sslmode=require&connect_timeout=9")
+    given(
+        SECRET_KEY="k" * 32,
+        DATABASE_URL="postgres://yk:p%40ss@127.0.0.1/yk?sslmode=require&connect_timeout=9",
+    )
     configuration.require_shared_secret_key()
     configuration.secret_key(tmp_path / "data")
     database = configuration.database(tmp_path / "data")

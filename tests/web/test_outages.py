@@ -48,7 +48,9 @@ def test_replicas_share_sessions_and_the_count_of_wrong_passwords(product):
 def test_admins_removed_at_once_leave_one(product):
     admins = [add_user(product, f"admin-{number}", "admin") for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        answers = pool.map(lambda admin: product.request("DELETE", f"users/{admin['id']}").status_code, admins)
+        answers = pool.map(
+            lambda admin: product.request("DELETE", f"users/{admin['id']}").status_code, admins
+        )
         assert sorted(answers) == [204, 204, 204, 409]
 
 

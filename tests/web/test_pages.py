@@ -30,7 +30,9 @@ def add_rows(start, stop):
     AuditEntry.objects.bulk_create(AuditEntry(target=user.username) for user in users)
 
 
-@pytest.mark.parametrize("path", ["/users/", "/tokens/", "/audit/", "/api/v1/users", "/api/v1/tokens", "/api/v1/audit"])
+@pytest.mark.parametrize(
+    "path", ["/users/", "/tokens/", "/audit/", "/api/v1/users", "/api/v1/tokens", "/api/v1/audit"]
+)
 def test_queries_do_not_grow_with_rows(client_as, path, django_assert_num_queries):
     client = client_as("admin")
     add_rows(0, 1)
@@ -95,22 +97,43 @@ def test_problems_mark_the_field_that_their_path_names():
         limit_cpu_to_memory_percent = forms.IntegerField(required=False)
 
     form = Form({})
-    add_problems(form, [Problem("spec.overrides[0].limitCPUToMemoryPercent", "high"), Problem("spec.x", "odd")])
+    add_problems(
+        form, [Problem("spec.overrides[0].limitCPUToMemoryPercent", "high"), Problem("spec.x", "odd")]
+    )
     assert form.errors == {"limit_cpu_to_memory_percent": ["high"], "__all__": ["spec.x: odd"]}
 
 
 @pytest.mark.parametrize(
     "piece",
-    [html.code, html.badge, html.diff, lambda t: html.link(t, t), lambda t: html.button(t, t, t), lambda t: html.bar(1, 2, label=t)],
+    [
+        html.code,
+        html.badge,
+        html.diff,
+        lambda t: html.link(t, t),
+        lambda t: html.button(t, t, t),
+        lambda t: html.bar(1, 2, label=t),
+    ],
 )
 def test_pieces_escape_their_text(piece):
     assert ("&lt;script&gt;" in piece(MARKUP), "<script>" in piece(MARKUP)) == (True, False)
 
 
 def test_amounts_read_well():
-    assert list(map(html.cpu, [0, 250, 1000, 1500, -2_000_000])) == ["0", "250m", "1 core", "1.5 cores", "-2,000 cores"]
+    assert list(map(html.cpu, [0, 250, 1000, 1500, -2_000_000])) == [
+        "0",
+        "250m",
+        "1 core",
+        "1.5 cores",
+        "-2,000 cores",
+    ]
     assert list(map(html.memory, [0, 1000, 1 << 20, -(3 << 29)])) == ["0", "1,000 B", "1 MiB", "-1.5 GiB"]
-    assert list(map(html.duration, [0, 59.9, 60, 3725, timedelta(days=2)])) == ["0s", "59s", "1m", "1h 2m", "2d"]
+    assert list(map(html.duration, [0, 59.9, 60, 3725, timedelta(days=2)])) == [
+        "0s",
+        "59s",
+        "1m",
+        "1h 2m",
+        "2d",
+    ]
     assert ">in 2d 1h<" in html.ago(timezone.now() + timedelta(hours=49.5))
     assert ['width="100.0%"' in html.bar(3, 2), 'width="0.0%"' in html.bar(0, 0)] == [True, True]
 

@@ -1,5 +1,7 @@
 """Schemathesis sends valid and invalid requests to every operation that the schema lists."""
 
+import copy
+
 import pytest
 import schemathesis
 from django.core import signals
@@ -28,7 +30,11 @@ def schema():
     # As Django's own test client does, keep the connection and its transaction between requests.
     for signal in signals.request_started, signals.request_finished:
         signal.disconnect(close_old_connections)
-    yield schemathesis.openapi.from_dict(openapi())
+    # Told of the token, it would spend its examples on wrong ones.
+    described = copy.deepcopy(openapi())
+    for method, path in OPERATIONS:
+        del described["paths"][path][method.lower()]["security"]
+    yield schemathesis.openapi.from_dict(described)
     for signal in signals.request_started, signals.request_finished:
         signal.connect(close_old_connections)
 

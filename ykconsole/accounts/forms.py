@@ -29,13 +29,18 @@ class UserForm(forms.Form):
     role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP, show_hidden_initial=True)
     password = _new_password("New password", required=False, help_text="Leave empty to keep the present one.")
     is_active = forms.BooleanField(
-        label="Active", required=False, show_hidden_initial=True, help_text="An inactive user cannot sign in, and their tokens stop working."
+        label="Active",
+        required=False,
+        show_hidden_initial=True,
+        help_text="An inactive user cannot sign in, and their tokens stop working.",
     )
 
 
 class PasswordForm(forms.Form):
     current = forms.CharField(
-        label="Current password", strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
+        label="Current password",
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "current-password"}),
     )
     password = _new_password("New password")
     again = _new_password("New password again", help_text="")

@@ -40,7 +40,9 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # A name that matches no user may be a password typed into the wrong field.
         user = User.objects.filter(username=credentials.get("username", "")).first()
-        audit.record(stranger(request), "session.refuse", user.username if user else "", "wrong name or password")
+        audit.record(
+            stranger(request), "session.refuse", user.username if user else "", "wrong name or password"
+        )
 
 
 urlpatterns = [

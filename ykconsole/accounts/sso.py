@@ -39,7 +39,9 @@ def _through_provider(view: Any, request: HttpRequest, provider_id: str) -> Http
         response: HttpResponse = view(request, provider_id)
     except OSError as error:  # every error of the requests library is one
         logger.warning("The identity provider cannot be read: %s", error)
-        return _back_to_sign_in(request, "The identity provider is not answering. Try again, or use a password.")
+        return _back_to_sign_in(
+            request, "The identity provider is not answering. Try again, or use a password."
+        )
     return response
 
 

@@ -38,7 +38,9 @@ def update_user(
     changes = []
     if role is not None and role != user.role:
         if user.single_sign_on:
-            raise Invalid([Problem("role", "This user's role follows their groups at the identity provider.")])
+            raise Invalid(
+                [Problem("role", "This user's role follows their groups at the identity provider.")]
+            )
         changes.append(role_change(user.role, role))
         user.role = role
     if is_active is not None and is_active != user.is_active:

@@ -102,4 +102,6 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if isinstance(sys.exception(), OperationalError | InterfaceError):
         detail = "The database is not answering. Pods are still admitted under the published policy."
         return error_response(request, 503, detail)
-    return error_response(request, 500, "Something went wrong on our side. The console's log has the details.")
+    return error_response(
+        request, 500, "Something went wrong on our side. The console's log has the details."
+    )

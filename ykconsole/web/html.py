@@ -47,7 +47,9 @@ def bar(value: float, total: float, mark: float | None = None, label: str = "", 
         return f"{max(0, min(100, 100 * amount / total)) if total else 0:.1f}%"
 
     tone = tone or ("danger" if value > total else "warning" if value > 0.9 * total else "primary")
-    tick = format_html('<rect class="bar-mark" x="{}" width="2" height="100%"/>', percent(mark)) if mark else ""
+    tick = (
+        format_html('<rect class="bar-mark" x="{}" width="2" height="100%"/>', percent(mark)) if mark else ""
+    )
     return format_html(
         '<svg class="bar" role="img"><title>{}</title><rect class="bar-{}" width="{}" height="100%"/>{}</svg>',
         *(label or percent(value), tone, percent(value), tick),
@@ -92,7 +94,11 @@ def memory(size: int | None) -> str:
     if size is None:
         return BLANK
     power = min(6, max(0, int(size).bit_length() - 1) // 10)
-    return f"{_rounded(size / 1024**power)} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}" if size else "0"
+    return (
+        f"{_rounded(size / 1024**power)} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"
+        if size
+        else "0"
+    )
 
 
 def _rounded(number: float) -> str:

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Column:
     label: str
-    value: str | Callable[[Any], Any] | None = None  # an attribute path or a function; None is left out of CSV
+    value: str | Callable[[Any], Any] | None = (
+        None  # an attribute path or a function; None is left out of CSV
+    )
     cell: Callable[[Any], Any] | None = None  # what the page shows for a row, if not the value itself
     sort: str = ""  # the field that the database sorts by; for a list, any name
     numeric: bool = False
@@ -134,7 +136,9 @@ class ListPage(TemplateView):
 
 
 def _sorted(rows: Any, columns: Sequence[Column], sort: str) -> Any:
-    column = next((column for column in columns if column.sort and column.sort == sort.removeprefix("-")), None)
+    column = next(
+        (column for column in columns if column.sort and column.sort == sort.removeprefix("-")), None
+    )
     if column is None:
         return rows
     descending = sort.startswith("-")
@@ -146,4 +150,8 @@ def _sorted(rows: Any, columns: Sequence[Column], sort: str) -> Any:
 
 def _header(column: Column, sort: str) -> dict[str, Any]:
     order = {column.sort: "ascending", f"-{column.sort}": "descending"}.get(sort) if column.sort else None
-    return {"column": column, "order": order, "next": f"-{column.sort}" if order == "ascending" else column.sort}
+    return {
+        "column": column,
+        "order": order,
+        "next": f"-{column.sort}" if order == "ascending" else column.sort,
+    }

@@ -58,5 +58,7 @@ def links() -> list[tuple[str, Entry, str]]:
 
 def current_url(path: str) -> str:
     """The entry that a page belongs under: the longest one that its path starts with."""
-    holders = (url for *_, url in links() if path == url or path.startswith(url.rstrip("/") + "/") and url != "/")
+    holders = (
+        url for *_, url in links() if path == url or (path.startswith(url.rstrip("/") + "/") and url != "/")
+    )
     return max(holders, key=len, default="")

@@ -27,7 +27,9 @@ def role_badge(role: str) -> str:
 class UserList(ListPage):
     read_role = write_role = Role.ADMIN
     title = "Users"
-    intro = "People who use single sign-on appear here after their first sign-in, with the role of their groups."
+    intro = (
+        "People who use single sign-on appear here after their first sign-in, with the role of their groups."
+    )
     actions = [Action("Add user", reverse_lazy("accounts:user-add"), role=Role.ADMIN)]
     search_fields = ["username"]
     filterset_class = UserFilter
@@ -91,7 +93,9 @@ class UserDelete(UserPage):
         self.title = f"Delete {self.user}?"
         self.intro = "Their tokens stop working. The audit log keeps what they did."
         if self.user.single_sign_on:
-            self.intro += " They can come back through single sign-on; to keep them out, deactivate them instead."
+            self.intro += (
+                " They can come back through single sign-on; to keep them out, deactivate them instead."
+            )
         return super().get_context_data(**kwargs)
 
     def save(self, form: Any) -> str:
@@ -117,6 +121,8 @@ class PasswordChange(FormPage):
                 raise ValidationError("That is not your current password.")
         except ValidationError as error:
             raise Invalid([Problem("current", error.messages[0])]) from None
-        self.request.user = users.update_user(user, actor_of(self.request), password=form.cleaned_data["password"])
+        self.request.user = users.update_user(
+            user, actor_of(self.request), password=form.cleaned_data["password"]
+        )
         update_session_auth_hash(self.request, user)
         return "Your password is changed."

@@ -28,7 +28,9 @@ class Paging(BasePagination):
         limit, start = window.validated_data["limit"], window.validated_data["offset"]
         rows = list(queryset[start : start + limit + 1])
         more = len(rows) > limit
-        self.next = replace_query_param(request.build_absolute_uri(), "offset", start + limit) if more else None
+        self.next = (
+            replace_query_param(request.build_absolute_uri(), "offset", start + limit) if more else None
+        )
         return rows[:limit]
 
     def get_paginated_response(self, data: Any) -> Response:
