@@ -1,3 +1,21 @@
-from django.urls import URLPattern
+from django.urls import path
+from rest_framework.routers import SimpleRouter
 
-urlpatterns: list[URLPattern] = []
+from ykconsole.policy.api import documents, history, rows
+
+router = SimpleRouter(trailing_slash=False)
+router.register("revisions", history.Revisions, "revision")
+router.register("overrides", rows.Overrides, "override")
+router.register("namespace-patterns", rows.NamespacePatterns, "namespace-pattern")
+router.register("partitions", rows.Partitions, "partition")
+router.register("queues", rows.Queues, "queue")
+router.register("placement-rules", rows.PlacementRules, "placement-rule")
+
+urlpatterns = [
+    path("policy", documents.PublishedPolicy.as_view(), name="policy"),
+    path("policy/schema", documents.PolicySchema.as_view(), name="policy-schema"),
+    path("draft", documents.WholeDraft.as_view(), name="draft"),
+    path("settings", documents.Settings.as_view(), name="settings"),
+    path("scheduler", documents.SchedulerSection.as_view(), name="scheduler"),
+    *router.urls,
+]

@@ -60,9 +60,9 @@ def findings() -> list[Finding]:
     return stored_draft("findings").findings
 
 
-def findings_by_row(model: type[Row]) -> dict[int, list[Finding]]:
+def findings_by_row(model: type[Row], among: list[Finding] | None = None) -> dict[int, list[Finding]]:
     by_row: dict[int, list[Finding]] = {}
-    for finding in findings():
+    for finding in findings() if among is None else among:
         if finding.model == model.__name__:
             by_row.setdefault(finding.row, []).append(finding)
     return by_row

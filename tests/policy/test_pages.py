@@ -1,0 +1,315 @@
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from tests.policy.conftest import ADMIN, EXAMPLES, policy_with, queue, tree
+from ykconsole.engine.files import apply_files
+from ykconsole.policy import draft, revisions
+from ykconsole.policy.models import NamespacePattern, Override, Partition, PlacementRule
+from ykconsole.policy.views.tree import PAGE
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def client(client_as):
+    return client_as("editor")
+
+
+def opened(client, url):
+    """What a browser would submit from this page untouched."""
+    values = {field.name: field.value() for field in client.get(url).context["form"]}
+    return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def submit(client, url, **typed):
+    return client.post(url, opened(client, url) | typed)
+
+
+def errors(response):
+    assert response.status_code == 200
+    return response.context["form"].errors
+
+
+def edit_urls():
+    return [
+        "/settings/",
+        *(f"/overrides/{row.pk}/" for row in Override.objects.all()),
+        *(f"/patterns/{row.pk}/" for row in NamespacePattern.objects.all()),
+        *(f"/rules/{row.pk}/" for row in PlacementRule.objects.all()),
+        *(f"/queues/partitions/{row.pk}/" for row in Partition.objects.all()),
+        *(f"/queues/{row.pk}/" for row in Partition.objects.get().queues.all()),
+    ]
+
+
+def test_saving_a_form_keeps_what_it_cannot_spell(client_as):
+    odd = {
+        "name": "Odd",
+        "submitacl": "* ",
+        "resources": {"guaranteed": {}},
+        "childtemplate": {},
+        "properties": {"preemption.policy": "FENCE", "other": "a=b, c"},
+        "limits": [{"users": ["a"], "maxresources": {"items": "1"}}],
+    }
+    policy = tree(odd, preemption={}, placementrules=[{"name": "Provided", "filter": {"type": "Deny"}}])
+    draft.replace_draft(policy, ADMIN)
+    client = client_as("admin")
+    for url in [*edit_urls(), f"/queues/{queue('root.Odd').pk}/limits/0/"]:
+        assert submit(client, url).status_code == 302, url
+    assert draft.read_draft() == policy
+
+
+def test_an_override_is_written_from_friendly_fields(client):
+    typed = {
+        "name": "batch",
+        "namespace_labels": "tier in (a,b), team=x",
+        "pattern": "^t-",
+        "cpu_limit": "200",
+    }
+    submit(client, "/overrides/add/", **typed)
+    selector = {
+        "matchLabels": {"team": "x"},
+        "matchExpressions": [{"key": "tier", "operator": "In", "values": ["a", "b"]}],
+        "pattern": "^t-",
+    }
+    override = {"name": "batch", "namespaceSelector": selector, "limitCPUToMemoryPercent": 200}
+    assert draft.read_draft() == policy_with(overrides=[override])
+    submit(client, f"/overrides/{Override.objects.get().pk}/", namespace_labels="", cpu_limit="")
+    assert draft.read_draft() == policy_with(
+        overrides=[{"name": "batch", "namespaceSelector": {"pattern": "^t-"}}]
+    )
+    assert opened(client, "/overrides/add/")["priority"] == 110
+
+
+def test_a_queue_is_written_from_friendly_fields(client):
+    draft.replace_draft(tree(), ADMIN)
+    typed = {
+        "name": "a",
+        "parent": "on",
+        "max_vcore": "8",
+        "max_other": "nvidia.com/gpu = 2",
+        "submit_groups": "dev, ops",
+        "admin_users": "lead",
+        "preemption_policy": "fence",
+        "properties": "x=1\r\ny=2",
+        "child_max_memory": "1Gi",
+    }
+    submit(client, f"/queues/{queue('root').pk}/add/", **typed)
+    assert draft.read_draft() == tree(
+        {
+            "name": "a",
+            "parent": True,
+            "resources": {"max": {"vcore": "8", "nvidia.com/gpu": "2"}},
+            "submitacl": " dev,ops",
+            "adminacl": "lead",
+            "properties": {"preemption.policy": "fence", "x": "1", "y": "2"},
+            "childtemplate": {"resources": {"max": {"memory": "1Gi"}}},
+        }
+    )
+
+
+def test_a_rule_gains_and_loses_its_parents(client):
+    draft.replace_draft(tree(), ADMIN)
+    parents = {"parent_name": "tag", "parent_value": "namespace", "parent_parent_name": "provided"}
+    submit(client, "/rules/add/", name="user", filter="deny", users="^a{1,2}$", **parents)
+    rule = {"name": "user", "filter": {"type": "deny", "users": ["^a{1,2}$"]}}
+    chain = {"name": "tag", "value": "namespace", "parent": {"name": "provided"}}
+    assert draft.read_draft() == tree(placementrules=[rule | {"parent": chain}])
+    submit(client, f"/rules/{PlacementRule.objects.get().pk}/", parent_name="")
+    assert draft.read_draft() == tree(placementrules=[rule])
+
+
+def test_a_partition_is_tuned(client):
+    draft.replace_draft(tree(), ADMIN)
+    url = f"/queues/partitions/{Partition.objects.get().pk}/"
+    submit(client, url, sorting="binpacking", weights="vcore=2.5", preemption="")
+    sorting = {"type": "binpacking", "resourceweights": {"vcore": 2.5}}
+    assert draft.read_draft() == tree(nodesortpolicy=sorting, preemption={"enabled": False})
+
+
+def test_a_named_limit_goes_before_the_one_for_everybody_else(client, sample):
+    url = f"/queues/{queue('root.analytics').pk}/limits/"
+    submit(client, f"{url}add/", users="tenant-a, tenant-b", max_vcore="4")
+    assert [limit.users for limit in queue("root.analytics").part.limits] == [
+        ("tenant-a", "tenant-b"),
+        ("*",),
+    ]
+    assert list(errors(submit(client, f"{url}0/", max_vcore="0.5"))) == ["max_vcore"]
+    submit(client, f"{url}0/delete/")
+    assert draft.read_draft() == sample
+    assert client.get(f"{url}1/").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("url", "typed", "field"),
+    [
+        ("/overrides/add/", {"name": "a", "memory_request": "101"}, "memory_request"),
+        ("/overrides/add/", {"name": "a", "pattern": "(?<=a)b"}, "pattern"),
+        ("/overrides/add/", {"name": "a", "pod_labels": "a in b"}, "pod_labels"),
+        ("/overrides/add/", {"name": "a", "priority": "10"}, "priority"),
+        ("/overrides/add/", {"name": "a", "priority": "9" * 40}, "priority"),
+        ("/patterns/add/", {"pattern": "*"}, "pattern"),
+        ("/patterns/add/", {"pattern": "a", "list": "black"}, "list"),
+        ("/rules/add/", {"name": "user", "parent_name": "tag"}, "parent_value"),
+        ("/rules/add/", {"name": "user", "parent_value": "namespace"}, "parent_name"),
+        ("/queues/partitions/add/", {"name": "a", "weights": "vcore=much"}, "weights"),
+        ("/queues/{root}/add/", {"name": "a", "max_memory": "1.5Gi"}, "max_memory"),
+        ("/queues/{root}/add/", {"name": "a", "max_other": "pods=many"}, "max_other"),
+        ("/queues/{root}/add/", {"name": "a", "max_other": "pods"}, "max_other"),
+        ("/queues/{root}/add/", {"name": "a", "submit_groups": "site reliability"}, "submit_groups"),
+        ("/queues/{root}/add/", {"name": "a", "parent_id": "root.nowhere"}, "parent_id"),
+        ("/queues/{root}/", {"max_vcore": "4"}, "max_vcore"),
+        ("/import/", {"text": "partitions:\n- nme: default"}, "text"),
+    ],
+)
+def test_a_refused_form_keeps_what_was_typed_and_marks_the_field(client, sample, url, typed, field):
+    response = submit(client, url.format(root=queue("root").pk), **typed)
+    assert list(errors(response)) == [field]
+    assert {name: response.context["form"][name].value() for name in typed} == typed
+    assert draft.read_draft() == sample
+
+
+def test_a_rule_of_the_whole_tree_refuses_with_the_cause_and_then_offers_a_way_through(client, sample):
+    url = f"/queues/{queue('root.services.frontend').pk}/"
+    assert b"Keep this change anyway" not in client.get(url).content
+    refused = submit(client, url, guaranteed_vcore="30")
+    assert "root.services" in errors(refused)["__all__"][0]
+    assert b"Keep this change anyway" in refused.content
+    assert draft.read_draft() == sample
+
+    submit(client, url, guaranteed_vcore="30", allow_errors="on")
+    page = client.get("/queues/").text
+    assert "6 cores too much" in page
+    assert "Problems in the draft" in page
+    submit(client, f"/queues/{queue('root.services').pk}/", guaranteed_vcore="60")
+    assert draft.findings() == []
+
+
+def test_a_warning_is_shown_after_saving(client, sample):
+    url = f"/queues/{queue('root.sandbox').pk}/"
+    saved = client.post(url, opened(client, url) | {"max_other": "cpu=4"}, follow=True)
+    assert [message.level_tag for message in saved.context["messages"]] == ["warning", "success"]
+    assert "vcore" in str(next(iter(saved.context["messages"])))
+
+
+def test_the_second_editor_sees_the_first_ones_value_before_overwriting_it(client, client_as, sample):
+    url = f"/overrides/{Override.objects.first().pk}/"
+    late = opened(client, url) | {"description": "mine"}
+    submit(client_as("admin"), url, memory_request="70")
+    conflict = client.post(url, late)
+    assert errors(conflict)["memory_request"] == ["Saved now: 70"]
+    assert Override.objects.first().memory_request_to_limit_percent == 70
+    client.post(url, late | {"version": conflict.context["form"]["version"].value(), "memory_request": "70"})
+    assert Override.objects.first().description == "mine"
+
+
+@pytest.mark.parametrize("url", ["/queues/{services}/delete/", "/queues/remove/", "/discard/", "/import/"])
+def test_nothing_sweeps_away_a_queue_that_was_added_after_the_page_was_opened(client, sample, url):
+    services = queue("root.services").pk
+    url = url.format(services=services)
+    late = opened(client, url) | {"text": (EXAMPLES / "queues.yaml").read_text()}
+    submit(client, f"/queues/{services}/add/", name="new")
+    assert "Somebody changed this" in errors(client.post(url, late))["__all__"][0]
+    assert queue("root.services.new")
+
+
+def test_rules_are_not_reordered_from_a_stale_list(client, sample):
+    order, rules = client.get("/rules/").context["order"], list(PlacementRule.objects.all())
+    client.post("/rules/", {"order": order, "rule": rules[2].pk, "position": 0})
+    stale = client.post("/rules/", {"order": order, "rule": rules[1].pk, "position": 0})
+    assert "Somebody changed the rules" in stale.text
+    assert list(PlacementRule.objects.all()) == [rules[2], rules[0], rules[1]]
+
+
+def test_an_editor_cannot_reach_identity_through_the_form_or_an_import(client):
+    submit(client, "/settings/", enabled="on", bypass_auth="on", system_users=".*")
+    assert draft.read_draft() == policy_with(routing={"enabled": True})
+    text = "{apiVersion: ykconsole/v1, kind: Policy, spec: {identity: {bypassAuth: true}}}"
+    assert "admin role" in errors(submit(client, "/import/", text=text))["__all__"][0]
+
+
+def test_an_upload_goes_into_the_draft_and_exports_as_it_came(client):
+    content = (EXAMPLES / "queues.yaml").read_bytes()
+    submit(client, "/import/", file=SimpleUploadedFile("queues.yaml", content))
+    expected = apply_files(policy_with(), [("", content)]).policy
+    assert revisions.latest() is None
+    for url in ("/export/", "/export/?queues"):
+        assert apply_files(policy_with(), [("", client.get(url).content)]).policy == expected
+    assert client.get("/export/?published&queues").status_code == 409
+
+
+def test_markup_stays_text_everywhere(client):
+    names = {"users": [MARKUP], "groups": [MARKUP]}
+    marked = {"name": MARKUP, "resources": {"max": {MARKUP: "1"}}, "parent": True, "limits": [names]}
+    rule = {"name": MARKUP, "value": MARKUP, "filter": names}
+    policy = policy_with(
+        overrides=[{"name": MARKUP, "description": MARKUP, "namespaceSelector": {"pattern": MARKUP}}],
+        namespacePatterns=[{"pattern": MARKUP, "description": MARKUP}],
+        identity={"externalUsers": [MARKUP]},
+        scheduler={"partitions": [{"name": MARKUP, "queues": [marked], "placementrules": [rule]}]},
+    )
+    draft.replace_draft(policy, ADMIN, allow_errors=True)
+    lists = ["/overrides/", "/patterns/", "/queues/", "/queues/?q=img", "/rules/", "/queues/partitions/"]
+    confirmations = [f"{url}delete/" for url in edit_urls()[1:]]
+    for url in lists + edit_urls() + confirmations:
+        response = client.get(url)
+        assert response.status_code == 200
+        assert "<img src=x" not in response.text, url
+    assert all("&lt;img src=x" in client.get(url).text for url in lists)
+
+
+def many(count):
+    queues = [
+        {"name": f"q{n}", "resources": {"max": {"cpu": "1"}}, "queues": [{"name": "x"}]} for n in range(count)
+    ]
+    rules = [{"name": "fixed", "value": f"root.q{n}.x"} for n in range(count)]
+    return policy_with(
+        overrides=[{"name": f"o{n}", "priority": n} for n in range(count)],
+        namespacePatterns=[{"pattern": f"^p{n}$"} for n in range(count)],
+        scheduler={"partitions": [{"name": "default", "queues": queues, "placementrules": rules}]},
+    )
+
+
+def test_no_query_count_grows_with_the_rows(client):
+    def counts(rows):
+        revisions.apply(many(rows), ADMIN)
+        pages = [
+            "overrides",
+            "patterns",
+            "queues",
+            "rules",
+            "queues/partitions",
+            f"queues/{queue('root.q0').pk}",
+        ]
+        lists = [
+            "overrides",
+            "namespace-patterns",
+            "queues",
+            "placement-rules",
+            "partitions",
+            "revisions",
+            "draft",
+        ]
+        found = {}
+        for url in [*(f"/{page}/" for page in pages), *(f"/api/v1/{name}" for name in lists)]:
+            with CaptureQueriesContext(connection) as queries:
+                assert client.get(url).status_code == 200
+            found[url] = len(queries)
+        return found
+
+    assert counts(2) == counts(40)
+
+
+def test_a_wide_tree_is_shown_a_page_at_a_time_and_any_queue_can_be_reached(client):
+    draft.replace_draft(many(3 * PAGE), ADMIN)
+
+    def paths(url):
+        return [line.queue.path for line in client.get(url).context["lines"] if hasattr(line, "queue")]
+
+    assert len(paths("/queues/")) <= 60
+    last = f"root.q{3 * PAGE - 1}"
+    assert last in paths(f"/queues/lines/?parent={queue('root').pk}&depth=1&offset={2 * PAGE}")
+    assert last in paths(f"/queues/?show={queue(last).pk}")
+    assert paths(f"/queues/?top={queue(last).pk}") == paths(f"/queues/?q={last}") == [last, f"{last}.x"]
+    assert paths(f"/queues/?top=x&show={'9' * 30}") == paths("/queues/")

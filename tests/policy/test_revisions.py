@@ -1,0 +1,162 @@
+import pytest
+from django.core.exceptions import PermissionDenied
+
+from tests.policy.conftest import ADMIN, EDITOR, EXAMPLES, VIEWER, policy_with
+from ykconsole.accounts.models import AuditEntry
+from ykconsole.engine.document import Policy, digest
+from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.policy import draft, revisions, signals
+from ykconsole.policy.models import Immutable, Revision
+from ykconsole.web.errors import Conflict
+
+pytestmark = pytest.mark.django_db
+
+ONE, TWO, THREE = (policy_with(overrides=[{"name": name}]) for name in ("one", "two", "three"))
+
+
+@pytest.fixture
+def listen():
+    connected = []
+
+    def connect(signal, receiver):
+        signal.connect(receiver)
+        connected.append((signal, receiver))
+
+    yield connect
+    for signal, receiver in connected:
+        signal.disconnect(receiver)
+
+
+def test_publishing_stores_the_reviewed_draft_and_announces_it_on_commit(
+    listen, django_capture_on_commit_callbacks
+):
+    announced = []
+    listen(signals.revision_published, lambda revision, **_: announced.append(revision.number))
+    draft.replace_draft(ONE, EDITOR)
+    with django_capture_on_commit_callbacks(execute=True):
+        revisions.publish(EDITOR, "first", digest(ONE))
+        assert announced == []
+    stored = Revision.objects.get()
+    assert (stored.number, stored.author, stored.message, stored.policy) == (1, "editor", "first", ONE)
+    assert announced == [1]
+    assert AuditEntry.objects.filter(action="revision.publish", target="revision 1").exists()
+
+
+def test_a_draft_that_changed_after_review_is_not_published():
+    draft.replace_draft(TWO, EDITOR)
+    with pytest.raises(Conflict):
+        revisions.publish(EDITOR, "", digest(ONE))
+    assert revisions.latest() is None
+
+
+def test_an_invalid_draft_is_not_published():
+    broken = policy_with(namespacePatterns=[{"pattern": "("}])
+    draft.replace_draft(broken, ADMIN, allow_errors=True)
+    with pytest.raises(Invalid):
+        revisions.publish(ADMIN, "", digest(broken))
+    assert revisions.latest() is None
+
+
+def test_a_veto_leaves_draft_and_history_alone(listen):
+    def veto(**_):
+        raise Invalid([Problem("", "not now")])
+
+    listen(signals.publishing, veto)
+    with pytest.raises(Invalid, match="not now"):
+        revisions.apply(ONE, EDITOR)
+    assert (revisions.latest(), draft.read_draft()) == (None, Policy())
+
+
+def test_a_revision_cannot_change():
+    revision = revisions.apply(ONE, EDITOR).revision
+    for attempt in (revision.save, revision.delete, Revision.objects.all().delete, Revision.objects.update):
+        with pytest.raises(Immutable):
+            attempt()
+
+
+def test_applying_the_same_again_makes_no_revision_and_spares_the_draft():
+    assert revisions.apply(ONE, EDITOR).created
+    assert not revisions.publish(EDITOR, "", digest(ONE)).created
+    draft.replace_draft(TWO, EDITOR)
+    again = revisions.apply(ONE, EDITOR)
+    assert (again.created, again.revision.number, draft.read_draft()) == (False, 1, TWO)
+
+
+@pytest.mark.parametrize(
+    "publish", [lambda **o: revisions.apply(ONE, EDITOR, **o), lambda **o: revisions.rollback(1, EDITOR, **o)]
+)
+def test_unpublished_edits_are_lost_only_on_request(publish, listen):
+    discards = []
+    listen(signals.draft_discarded, lambda **_: discards.append(1))
+    revisions.apply(ONE, EDITOR)
+    revisions.apply(TWO, EDITOR)
+    draft.replace_draft(THREE, ADMIN)
+    with pytest.raises(Conflict, match="unpublished edits, most recently by admin"):
+        publish()
+    assert (revisions.latest().number, draft.read_draft(), discards) == (2, THREE, [])
+    assert publish(discard_draft=True).revision.number == 3
+    assert (revisions.published_policy(), draft.read_draft(), discards) == (ONE, ONE, [1])
+
+
+def test_applying_what_the_draft_holds_loses_nothing():
+    draft.replace_draft(ONE, EDITOR)
+    assert revisions.apply(ONE, EDITOR).created
+
+
+def test_files_are_laid_over_the_published_policy():
+    revisions.apply(ONE, EDITOR)
+    revisions.apply_files([("queues.yaml", (EXAMPLES / "queues.yaml").read_bytes())], EDITOR)
+    published = revisions.published_policy()
+    assert published.overrides == ONE.overrides
+    assert published.scheduler.partitions[0].name == "default"
+
+
+def test_rollback_needs_a_real_revision_and_the_newest_that_was_seen():
+    revisions.apply(ONE, EDITOR)
+    revisions.apply(TWO, EDITOR)
+    with pytest.raises(Invalid, match="no revision 9"):
+        revisions.rollback(9, EDITOR)
+    with pytest.raises(Conflict, match="revision 2"):
+        revisions.rollback(1, EDITOR, expected_latest=1)
+    with pytest.raises(PermissionDenied):
+        revisions.rollback(1, VIEWER)
+
+
+def relabelling(**changes):
+    override = {"name": "storage", "forceSelinuxRelabel": True, "namespaceSelector": {"pattern": "^a$"}}
+    return policy_with(overrides=[override | changes])
+
+
+def by_publish(policy, actor):
+    draft.replace_draft(policy, ADMIN)
+    return revisions.publish(actor, "", digest(policy))
+
+
+def by_rollback(_, actor):
+    return revisions.rollback(1, actor)
+
+
+@pytest.mark.parametrize("route", [by_publish, by_rollback, revisions.apply])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (Policy(), policy_with(identity={"bypassAuth": True})),
+        (policy_with(identity={"externalGroups": ["^ci$"]}), Policy()),
+        (relabelling(forceSelinuxRelabel=False), relabelling()),
+        (relabelling(), relabelling(namespaceSelector={})),
+        (relabelling(podSelector={"matchLabels": {"a": "b"}}), relabelling()),
+        (relabelling(mode="audit"), relabelling()),
+    ],
+)
+def test_only_an_admin_publishes_identity_or_relabelling_by_any_route(route, before, after):
+    revisions.apply(after, ADMIN)
+    revisions.apply(before, ADMIN)
+    with pytest.raises(PermissionDenied, match="admin role"):
+        route(after, EDITOR)
+    assert revisions.published_policy() == before
+    assert route(after, ADMIN).revision.policy == after
+
+
+def test_an_editor_may_tune_the_percentages_of_an_override_that_relabels():
+    revisions.apply(relabelling(), ADMIN)
+    assert revisions.apply(relabelling(cpuRequestToLimitPercent=10), EDITOR).created

@@ -1,0 +1,131 @@
+"""Forms for what the webhook does: overrides, namespace patterns, routing and identity."""
+
+from ykconsole.policy.forms.base import PartForm, Section
+from ykconsole.policy.forms.inputs import Choice, Labels, Lines, Number, Switch, Text
+
+MODES = {"enforce": "Enforce: change pods", "audit": "Audit: only record what would change"}
+LISTS = {
+    "bypass": "Blacklist",
+    "process": "Process",
+    "label": "Label",
+    "noLabel": "No label",
+}
+LIST_MEANINGS = {
+    "bypass": "Matching namespaces get neither routing nor overrides.",
+    "process": "If this list has any pattern, only matching namespaces are routed.",
+    "label": "If this list has any pattern, only pods in matching namespaces get an application id.",
+    "noLabel": "Pods in matching namespaces are routed, but get no application id.",
+}
+PATTERN_HELP = "An RE2 regular expression. It matches anywhere in the name unless you anchor it with ^ and $."
+
+
+class OverrideForm(PartForm):
+    def sections(self) -> list[Section]:
+        basics = {
+            "name": Text("name", "Name", "Lower-case letters, digits and dashes.", 8, required=True),
+            "priority": Number("priority", "Priority", "The lowest match wins.", 4, required=True),
+            "description": Text("description", "Description"),
+            "mode": Choice("mode", "Mode", MODES.items(), "An audit override never hides one that enforces."),
+        }
+        reach = {
+            "namespace_labels": Labels(
+                "namespaceSelector",
+                "Namespace labels",
+                "As for kubectl --selector: team=data, tier in (batch,dev), !legacy",
+            ),
+            "pattern": Text("namespaceSelector.pattern", "Namespace pattern", PATTERN_HELP),
+            "pod_labels": Labels("podSelector", "Pod labels", "The pod's own labels, in the same syntax."),
+            "skip_guaranteed": Switch("skipGuaranteed", "Leave pods of the Guaranteed QoS class alone"),
+        }
+        steps = {
+            "memory_request": Number(
+                "memoryRequestToLimitPercent",
+                "Memory request, % of memory limit",
+                "At 50, a limit of 2Gi gives a request of 1Gi.",
+                6,
+            ),
+            "cpu_limit": Number(
+                "limitCPUToMemoryPercent",
+                "CPU limit, % of a core per GiB of memory limit",
+                "At 200, a memory limit of 1Gi gives a limit of 2 cores.",
+                6,
+            ),
+            "cpu_request": Number(
+                "cpuRequestToLimitPercent",
+                "CPU request, % of CPU limit",
+                "At 25, a limit of 2 cores gives a request of 500m.",
+                6,
+            ),
+            "cpu_request_scale": Number(
+                "cpuRequestToRequestPercent",
+                "CPU request, % of the submitted request",
+                "At 50, a request of 1 core becomes 500m.",
+                6,
+            ),
+        }
+        relabel = Switch(
+            "forceSelinuxRelabel",
+            "Skip SELinux relabelling of volumes",
+            "Runs opted-in pods of opted-in namespaces as spc_t, which is unconfined. Only an admin can "
+            "publish this, or a change to which pods such an override reaches.",
+        )
+        return [
+            Section("", dict(basics)),
+            Section("Applies to", dict(reach), "All must match. An empty field matches everything."),
+            Section(
+                "Resources", dict(steps), "Applied in this order to each container. An empty step is skipped."
+            ),
+            Section("SELinux", {"relabel": relabel}, folded=True),
+        ]
+
+
+class PatternForm(PartForm):
+    def sections(self) -> list[Section]:
+        fields = {
+            "pattern": Text(
+                "pattern", "Pattern", PATTERN_HELP, required=True, placeholder="^tenant-.*-system$"
+            ),
+            "list": Choice("list", "List", LISTS.items()),
+            "description": Text("description", "Description", "Why it is here, for whoever reads it next."),
+        }
+        return [Section("", dict(fields))]
+
+
+class SettingsForm(PartForm):
+    def sections(self) -> list[Section]:
+        routing = {
+            "enabled": Switch(
+                "routing.enabled",
+                "Route pods to YuniKorn",
+                "Turn this on only once YuniKorn is running: nothing else will schedule these pods.",
+            ),
+            "unique_ids": Switch(
+                "routing.generateUniqueAppId",
+                "Give each pod without an application id its own",
+                "Otherwise such pods share one application per namespace.",
+            ),
+        }
+        identity = {
+            "trust_controllers": Switch(
+                "identity.trustControllers",
+                "Trust system users",
+                "Lets Kubernetes' controllers pass a workload's creator on to its pods.",
+            ),
+            "system_users": Lines("identity.systemUsers", "System users"),
+            "external_users": Lines(
+                "identity.externalUsers",
+                "Other trusted users",
+                placeholder="^system:serviceaccount:ci:runner$",
+            ),
+            "external_groups": Lines("identity.externalGroups", "Trusted groups"),
+            "bypass_auth": Switch(
+                "identity.bypassAuth",
+                "Do not stamp pods with their creator",
+                "Access lists and user limits then no longer know who submitted a pod.",
+            ),
+        }
+        note = (
+            "Trusted callers may put anybody's identity on a pod. Write one RE2 pattern a line, anchored "
+            "with ^ and $. Only admins can change these settings."
+        )
+        return [Section("Routing", dict(routing)), Section("Identity", dict(identity), note)]

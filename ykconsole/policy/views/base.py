@@ -1,0 +1,186 @@
+"""The edit page, which never lets one editor silently overwrite another."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse, reverse_lazy
+from django.utils.html import format_html
+from django.utils.text import capfirst
+
+from ykconsole.accounts.roles import Actor, actor_of
+from ykconsole.engine.problems import Invalid
+from ykconsole.policy import edits
+from ykconsole.policy.draft import BreaksDraft, findings_by_row, locked
+from ykconsole.policy.forms.base import PartForm
+from ykconsole.policy.models import Finding, Row
+from ykconsole.policy.plain import row_fields
+from ykconsole.policy.views.links import EDIT_PAGES
+from ykconsole.web.forms import FormPage
+from ykconsole.web.html import badge, button, link
+from ykconsole.web.lists import Action, Column, ListPage
+
+WARNINGS_SHOWN = 5
+IMPORT = Action("Import", reverse_lazy("policy:import"), "upload", primary=False)
+
+
+class DraftPage(FormPage):
+    """The form carries the version that it was opened on, which is compared under the draft's lock."""
+
+    template_name = "policy/form.html"
+    form_class: Any = PartForm
+    section = ("", "")  # the list that this page belongs to: its label and URL name
+
+    def stored(self) -> dict[str, Any]:
+        return {}
+
+    def version(self) -> str:
+        raise NotImplementedError
+
+    def change(self, form: Any) -> str:
+        """Make the edit, and say what was done."""
+        raise NotImplementedError
+
+    def findings(self) -> list[Finding]:
+        """What the validator says of the thing as it is saved."""
+        return []
+
+    @property
+    def actor(self) -> Actor:
+        return actor_of(self.request)
+
+    def get_success_url(self) -> str:
+        return reverse(self.section[1])
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return super().get_form_kwargs() | {"stored": self.stored(), "initial": {"version": self.version()}}
+
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        for field in form.fields.values():
+            field.disabled = not self.actor.is_editor
+        return form
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        with locked():
+            return super().post(request, *args, **kwargs)
+
+    def save(self, form: PartForm) -> str | HttpResponse:
+        if form.cleaned_data["version"] != form.initial["version"]:
+            form.show_conflict(form.initial["version"])
+            return self.form_invalid(form)
+        try:
+            return self.change(form)
+        except Invalid as error:
+            form.add_problems(error.problems)
+            form.breaks_draft = isinstance(error, BreaksDraft)
+            return self.form_invalid(form)
+
+    def warn(self, problems: Sequence[object]) -> None:
+        for problem in problems[:WARNINGS_SHOWN]:
+            messages.warning(self.request, str(problem))
+        if len(problems) > WARNINGS_SHOWN:
+            messages.warning(self.request, f"The review page lists {len(problems) - WARNINGS_SHOWN} more.")
+
+
+class RowPage(DraftPage):
+    """Adds a row, or with `pk` in the URL edits one."""
+
+    model: ClassVar[type[Row]]
+
+    def new_row(self) -> Any:
+        raise NotImplementedError
+
+    def save_row(self, row: Any, form: Any) -> None:
+        edits.save_row(row, form.document, self.actor)
+
+    @cached_property
+    def row(self) -> Any:
+        return get_object_or_404(self.model, pk=self.kwargs["pk"]) if "pk" in self.kwargs else self.new_row()
+
+    @property
+    def heading(self) -> str:
+        return capfirst(self.row.label) if self.row.pk else f"Add {self.model._meta.verbose_name}"
+
+    def findings(self) -> list[Finding]:
+        return findings_by_row(self.model).get(self.row.pk, [])
+
+    def stored(self) -> dict[str, Any]:
+        return row_fields(self.row)
+
+    def version(self) -> str:
+        return str(self.row.version) if self.row.pk else ""
+
+    def change(self, form: Any) -> str:
+        row = copy(self.row)  # a refused edit must not show in the page around the form
+        self.save_row(row, form)
+        self.row = row
+        self.warn(self.findings())
+        return f"Saved {row.label} in the draft."
+
+    def delete_url(self) -> str:
+        return reverse(f"{EDIT_PAGES[self.row.key[0]]}-delete", args=[self.row.pk]) if self.row.pk else ""
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        self.title = self.heading
+        return super().get_context_data(**kwargs)
+
+
+class DeletePage(RowPage):
+    template_name = "policy/confirm.html"
+    intro = "It stays in force until the draft is published."
+    submit_label, dangerous = "Delete", True
+
+    @property
+    def heading(self) -> str:
+        return f"Delete {self.row.label}?"
+
+    def change(self, form: Any) -> str:
+        edits.delete_row(self.row, self.actor)
+        return f"Deleted {self.row.label} from the draft."
+
+
+class RowList(ListPage):
+    """Each row links to its edit page, and is marked if the validator has something to say of it."""
+
+    model: ClassVar[type[Row]]
+
+    def own_columns(self) -> list[Column]:
+        raise NotImplementedError
+
+    def get_rows(self) -> Any:
+        return self.model._default_manager.all()
+
+    def get_columns(self) -> list[Column]:
+        def delete(row: Row) -> str:
+            url = reverse(f"{EDIT_PAGES[row.key[0]]}-delete", args=[row.pk])
+            return button(url, "Delete", row, "danger")
+
+        buttons = [Column("", cell=delete, numeric=True)] if actor_of(self.request).is_editor else []
+        return self.own_columns() + buttons
+
+    @cached_property
+    def found(self) -> dict[int, list[Finding]]:
+        return findings_by_row(self.model)
+
+    def link(self, row: Row, text: object = None) -> str:
+        url = reverse(EDIT_PAGES[row.key[0]], args=[row.pk])
+        return format_html("{}{}", link(url, text or row), problem_badge(self.found.get(row.pk, ())))
+
+
+def problem_badge(found: Sequence[Finding]) -> str:
+    if not found:
+        return ""
+    tone, word = ("danger", "error") if found[0].is_error else ("warning", "warning")
+    causes = "\n".join(map(str, found[:WARNINGS_SHOWN]))
+    return format_html(' <span title="{}">{}</span>', causes, badge(word, tone))
+
+
+def number_in(request: HttpRequest, name: str) -> int:
+    """A parameter that we put in our own links and forms; 0 if it is missing or mangled."""
+    text = request.POST.get(name) or request.GET.get(name, "")
+    return int(text) if text.isdecimal() and len(text) <= 18 else 0

@@ -1,0 +1,59 @@
+"""Pages for the draft as a whole: import, export and discard."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.views.generic import View
+
+from ykconsole.engine.files import to_yaml
+from ykconsole.engine.queues.text import render
+from ykconsole.policy import draft
+from ykconsole.policy.forms.files import ImportForm
+from ykconsole.policy.views.base import DraftPage
+from ykconsole.web.errors import Conflict
+
+
+class WholeDraftPage(DraftPage):
+    def version(self) -> str:
+        return draft.draft_state().digest
+
+
+class Import(WholeDraftPage):
+    template_name, form_class, section = "policy/import.html", ImportForm, ("", "policy:import")
+    title = "Import and export"
+    intro = "An import changes only the draft. Nothing reaches the cluster until you review and publish it."
+    submit_label = "Import into the draft"
+
+    def change(self, form: ImportForm) -> str:
+        before = self.version()
+        self.warn(draft.import_files(form.sources(), self.actor))
+        return (
+            "The draft already held all of that." if self.version() == before else "Imported into the draft."
+        )
+
+
+class Export(View):
+    """The draft, or with `?published` the published policy; whole, or with `?queues` as a queues.yaml."""
+
+    def get(self, request: HttpRequest) -> HttpResponse:
+        policy = draft.published_policy() if "published" in request.GET else draft.read_draft()
+        name = "queues" if "queues" in request.GET else "policy"
+        if name == "policy":
+            text = to_yaml(policy)
+        elif policy.scheduler:
+            text = render(policy.scheduler)
+        else:
+            raise Conflict("That policy has no scheduler section, so it has no queues.yaml.")
+        headers = {"Content-Disposition": f'attachment; filename="{name}.yaml"'}
+        return HttpResponse(text, content_type="application/yaml; charset=utf-8", headers=headers)
+
+
+class Discard(WholeDraftPage):
+    template_name, section = "policy/confirm.html", ("", "policy:import")
+    title = "Discard the draft?"
+    intro = "Every unpublished edit is thrown away, whoever made it. The draft becomes the published policy."
+    submit_label, dangerous = "Discard draft", True
+
+    def change(self, form: Any) -> str:
+        draft.discard_draft(self.actor)
+        return "Discarded the draft."
