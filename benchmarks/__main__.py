@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; default all")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000), help="default: a new one")
     for option, program in PEER_OPTIONS.values():
-        parser.add_argument(option, type=Path, metavar="PATH", help=f"{program}, to start and measure")
+        parser.add_argument(option, metavar="PATH|URL", help=f"{program}, to start or already running")
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no benchmark named {', '.join(sorted(unknown))}")

@@ -273,6 +273,19 @@ def test_a_pod_with_no_room_for_our_annotations_stays_valid():
     assert "256 KiB" in decision.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("containers", "cause"),
+    [
+        ([container(limits={"memory": "1e200"})], "is not a quantity"),
+        ([container(f"c{n}", {"memory": "1Gi"}) for n in range(201)], "more than 200 containers"),
+    ],
+)
+def test_a_pod_that_cannot_be_overridden_is_still_routed(containers, cause):
+    decision, result = review(pod("tenant", containers=containers), scope(overriding() | ROUTING))
+    assert (result["spec"]["schedulerName"], sizes(result, containers[0]["name"])[1]) == ("yunikorn", None)
+    assert cause in decision.warnings[0]
+
+
 CLAIM = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 ASKING = {RELABEL: "true"}
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ykconsole.engine import identity, routing
-from ykconsole.engine.objects import USER_INFO, USERNAME, Metadata, Object, Request, Spec, Step
+from ykconsole.engine.objects import USER_INFO, USERNAME, Metadata, Object, Request, Spec, Step, UserInfo
 from ykconsole.engine.overrides.plan import Plan, patch_resources, plan_overrides
 from ykconsole.engine.overrides.record import RECORD, write_record
 from ykconsole.engine.overrides.selinux import relabel
-from ykconsole.engine.patches import Edits, Operation, annotations_fit, edit_maps
+from ykconsole.engine.patches import Edits, Operation, annotations_fit, edit_metadata
 from ykconsole.engine.queues.application import application_of
 from ykconsole.engine.queues.placement import Placement
 from ykconsole.engine.scope import Rules, Scope
@@ -99,13 +99,13 @@ def admit(request: Request, scope: Scope, steps: list[Step] | None = None) -> De
         patch = [operation for operation in decision.patch if operation is _USE_YUNIKORN]
         decision = Decision(patch, [NO_ROOM])
         annotation_edits = {USER_INFO: annotation_edits[USER_INFO]} if claimed else {}
-    path = identity.TEMPLATE_PATHS[kind] + "/metadata"
-    edit_maps(decision.patch, path, target.metadata, labels=label_edits, annotations=annotation_edits)
+    edit_metadata(
+        decision.patch, identity.TEMPLATE_PATHS[kind], target.metadata, label_edits, annotation_edits
+    )
 
     if rules.placer and is_pod and not exempt and scope.namespace.known:
-        stamp_text = annotation_edits.get(USER_INFO)
-        stored = {**annotations, USER_INFO: stamp_text} if stamp_text else annotations
-        _place(decision, target.spec or _NO_SPEC, labels, stored, scope, steps)
+        stamped = request.user_info if USER_INFO in annotation_edits else None
+        _place(decision, target.spec or _NO_SPEC, labels, annotations, stamped, scope, steps)
     return decision
 
 
@@ -142,8 +142,9 @@ def _keep_identity(request: Request, target: Object) -> Decision:
         for new, old in zip(identity.stated_identity(target), (stamp, name), strict=True)
     )
     decision = Decision([], [RESTORED] if deliberate else [])
-    path = identity.TEMPLATE_PATHS[kind] + "/metadata"
-    edit_maps(decision.patch, path, target.metadata, labels={USERNAME: name}, annotations={USER_INFO: stamp})
+    edit_metadata(
+        decision.patch, identity.TEMPLATE_PATHS[kind], target.metadata, {USERNAME: name}, {USER_INFO: stamp}
+    )
     return decision
 
 
@@ -191,7 +192,12 @@ def _override(
     choice = candidates.choose(labels) if steps is None else candidates.choose_among(labels, steps)
     if not choice.enforced and not choice.audited:
         return
-    decision.plan = plan = plan_overrides(spec, annotations, choice, scope.rules.revision, steps)
+    try:
+        decision.plan = plan = plan_overrides(spec, annotations, choice, scope.rules.revision, steps)
+    except ValueError as cause:
+        # An absurd pod must not escape routing as well, as it would through an internal error.
+        decision.warnings.append(f"ykconsole applied no resource override: {cause}")
+        return
     patch_resources(decision.patch, spec, plan)
     if plan.record or RECORD in annotations:
         annotation_edits[RECORD] = write_record(plan.record) if plan.record else None
@@ -204,6 +210,7 @@ def _place(
     spec: Spec,
     labels: Mapping[str, str],
     annotations: Mapping[str, str],
+    stamped: UserInfo | None,
     scope: Scope,
     steps: list[Step] | None,
 ) -> None:
@@ -211,7 +218,8 @@ def _place(
     if not placer or not (scope.routed or spec.scheduler_name == routing.SCHEDULER_NAME):
         return
     secrets = ",".join(secret.name for secret in spec.image_pull_secrets) if spec.image_pull_secrets else ""
-    application = application_of(scope.namespace, labels, annotations, spec.node_name, secrets)
+    user = (stamped.username, stamped.groups or ()) if stamped else None
+    application = application_of(scope.namespace, labels, annotations, spec.node_name, secrets, user)
     decision.placement = placement = placer.place(application, steps)
     if placement.queue is None:
         decision.warnings.append(f"YuniKorn will reject a new application for this pod: {placement.reason}")

@@ -57,6 +57,7 @@ class Spec(View):
     scheduler_name: str = ""
     priority_class_name: str = ""
     node_name: str = ""
+    active_deadline_seconds: int | None = None
     node_selector: dict[str, str] | None = None
     os: Named | None = None
     image_pull_secrets: list[Named] | None = None

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from ykconsole.engine.objects import Metadata
+
 
 class Operation(Struct, frozen=True, omit_defaults=True, gc=False):
     op: Literal["add", "remove"]  # adding to a key that exists replaces it
@@ -17,9 +19,9 @@ class Operation(Struct, frozen=True, omit_defaults=True, gc=False):
 Edits = dict[str, str | None]
 
 
-@functools.lru_cache(maxsize=1024)
-def _pointer(parent: str, key: str) -> str:
-    return f"{parent}/{key.replace('~', '~0').replace('/', '~1')}"
+@functools.lru_cache(maxsize=64)
+def _escaped(key: str) -> str:
+    return key.replace("~", "~0").replace("/", "~1")
 
 
 def edit_map(patch: list[Operation], path: str, present: Mapping[str, str] | None, edits: Edits) -> None:
@@ -30,18 +32,21 @@ def edit_map(patch: list[Operation], path: str, present: Mapping[str, str] | Non
         return
     for key, value in edits.items():
         if present.get(key) != value:
-            patch.append(Operation("remove" if value is None else "add", _pointer(path, key), value))
+            patch.append(Operation("remove" if value is None else "add", f"{path}/{_escaped(key)}", value))
 
 
-def edit_maps(patch: list[Operation], path: str, holder: object, **edits: Edits) -> None:
-    """`edit_map` for the named maps of the object at `path`, which may itself be missing."""
-    if holder is None:
-        if maps := {name: added for name, wanted in edits.items() if (added := _added(wanted))}:
-            patch.append(Operation("add", path, maps))
-        return
-    for name, wanted in edits.items():
-        if wanted:
-            edit_map(patch, f"{path}/{name}", getattr(holder, name), wanted)
+def edit_metadata(
+    patch: list[Operation], path: str, present: Metadata | None, labels: Edits, annotations: Edits
+) -> None:
+    """The same for the metadata of the object at `path`. A template may have none."""
+    if present is None:
+        if not (labels or annotations):
+            return
+        patch.append(Operation("add", f"{path}/metadata", {}))
+    if labels:
+        edit_map(patch, f"{path}/metadata/labels", present.labels if present else None, labels)
+    if annotations:
+        edit_map(patch, f"{path}/metadata/annotations", present.annotations if present else None, annotations)
 
 
 def _added(edits: Edits) -> Edits:

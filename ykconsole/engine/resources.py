@@ -37,13 +37,18 @@ def _side(resources: Resources | None, side: str) -> dict[str, str]:
 
 def container_totals(spec: Spec, side: Literal["requests", "limits"] = "requests") -> dict[str, int]:
     """In thousandths of each resource's unit, leaving out pod-level resources."""
-    listed = [_side(container.resources, side) for container in containers_of(spec)]
-    totals: dict[str, int] = {}
-    for phase in phases(spec):
-        for name in {name for position in phase for name in listed[position]}:
-            amount = sum(millis(listed[position].get(name, "0")) for position in phase)
-            totals[name] = max(amount, totals.get(name, 0))
-    return totals
+    # The largest of `phases`, in one pass: listing them costs sidecars times init containers.
+    running: dict[str, int] = {}
+    peaks: dict[str, int] = {}
+    init_count = len(spec.init_containers or ())
+    for position, container in enumerate(containers_of(spec)):
+        stays = position >= init_count or container.restart_policy == "Always"
+        for name, text in _side(container.resources, side).items():
+            amount = running.get(name, 0) + millis(text)
+            peaks[name] = max(amount, peaks.get(name, 0))
+            if stays:
+                running[name] = amount
+    return peaks
 
 
 def pod_totals(spec: Spec, side: Literal["requests", "limits"] = "requests") -> dict[str, int]:

@@ -4,6 +4,7 @@ That is Pod-type LimitRanges and the pod's own `spec.resources`. Requests move, 
 never do. Where that is not enough, the resource stays as it was submitted.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ykconsole.engine.objects import Spec
@@ -135,12 +136,27 @@ def _lower_to(
     ranges: dict[int, tuple[int, int | None]],
     bounds: Bounds,
 ) -> None:
+    def spare(group: list[int]) -> int:
+        return most - sum(requests[i] for i in group)
+
+    before = requests.copy()
     for group in groups:
-        if (excess := sum(requests[i] for i in group) - most) > 0:
+        if (excess := -spare(group)) > 0:
             room = {i: max(requests[i] - ranges[i][0], 0) for i in group if i in ranges}
             if sum(room.values()) < excess:
                 raise _NoFit(f"the containers' requests cannot fit in the pod's {_spelled(bounds, most)}")
             _spread(excess, room, requests, -1, bounds.unit)
+    # A sidecar lowered for one group leaves room in the groups that were fitted before it.
+    shared = Counter(position for group in groups for position in group)
+    for group in groups:
+        lost = {i: before[i] - requests[i] for i in group if shared[i] == 1}
+        _spread(
+            min(spare(group), sum(lost.values())) // bounds.unit * bounds.unit,
+            lost,
+            requests,
+            +1,
+            bounds.unit,
+        )
 
 
 def _spread(amount: int, room: dict[int, int], requests: list[int], direction: int, unit: int) -> None:

@@ -5,85 +5,102 @@ from collections.abc import Callable
 from ykconsole.engine.document import Override
 from ykconsole.engine.overrides.bounds import Bounds, least_request
 from ykconsole.engine.overrides.sizes import Sizes
-from ykconsole.engine.quantity import millis
+from ykconsole.engine.quantity import millis, spell
 
 Say = Callable[[str], None]
 
 # In thousandths of a byte.
 MEBIBYTE, MEGABYTE, GIBIBYTE = 1000 << 20, 10**9, 1000 << 30
 
-
-def request_range(bounds: Bounds, limit: int | None) -> tuple[int, int | None]:
-    """The least and the most that a container with this limit may request."""
-    if limit is None:
-        return bounds.floor, bounds.container.most
-    ratio = bounds.container.ratio
-    least = max(bounds.floor, least_request(limit, ratio, bounds.unit)) if ratio and limit else bounds.floor
-    return min(least, limit), limit
+# setting: (what it is a percentage of, what the container must have)
+INPUTS = {
+    "memoryRequestToLimitPercent": ("the memory limit", "memory limit"),
+    "limitCPUToMemoryPercent": ("one core per GiB", "memory limit"),
+    "cpuRequestToLimitPercent": ("the CPU limit", "CPU limit"),
+    "cpuRequestToRequestPercent": ("the submitted request", "CPU request"),
+}
 
 
 def override_container(
     override: Override, cpu: Bounds, memory: Bounds, submitted: Sizes, say: Say | None = None
 ) -> Sizes:
-    def step(setting: str, percent: int, base: str, value: int, bounds: Bounds) -> int:
-        most = bounds.container.most
-        clamped = max(value, bounds.floor) if most is None else min(max(value, bounds.floor), most)
-        if say:
-            say(f"{setting}: {percent}% of {base} is {submitted.spelled(bounds.resource, value)}")
-            if clamped != value:
-                bound = "floor" if clamped > value else "maximum"
-                origin = "LimitRange" if clamped < value or bounds.container.least else "default"
-                say(f"Clamped to the {origin} {bound}, {submitted.spelled(bounds.resource, clamped)}")
-        return clamped
-
-    def settle(bounds: Bounds, request: int, limit: int | None) -> str | None:
-        least, most = request_range(bounds, limit)
-        fitted = max(request, least) if most is None else min(max(request, least), most)
-        if say and fitted != request:
-            cause = "to stay within the limit" if fitted < request else "to keep the LimitRange's ratio"
-            say(
-                f"The {bounds.resource} request moves to {submitted.spelled(bounds.resource, fitted)} {cause}"
-            )
-        before = submitted.of(bounds.resource)[0]
-        return before if before and millis(before) == fitted else submitted.spelled(bounds.resource, fitted)
-
-    def applies(setting: str, percent: int, amount: int | None, needed: str) -> bool:
-        # A limit of 0 means no limit, so it is as absent as a missing one.
-        if percent and say and (amount or 0) <= 0:
-            say(f"{setting}: skipped, because the container has no {needed}")
-        return bool(percent and amount and amount > 0)
-
     cpu_request_text, cpu_limit_text = submitted.cpu_request, submitted.cpu_limit
-    memory_request_text = submitted.memory_request
-    first_cpu_request = millis(cpu_request_text) if cpu_request_text else 0
-    cpu_limit = millis(cpu_limit_text) if cpu_limit_text else None
-    memory_limit = millis(submitted.memory_limit) if submitted.memory_limit else 0
-    cpu_request = None
+    memory_request_text, memory_limit_text = submitted.memory_request, submitted.memory_limit or ""
+    # From here on 0 means absent, as it does to the kubelet.
+    first_cpu_request, cpu_limit = millis(cpu_request_text or "0"), millis(cpu_limit_text or "0")
+    first_memory_request, memory_limit = millis(memory_request_text or "0"), millis(memory_limit_text or "0")
 
-    setting, percent = "memoryRequestToLimitPercent", override.memory_request_to_limit_percent
-    if applies(setting, percent, memory_limit, "memory limit"):
-        unit = MEBIBYTE if str(submitted.memory_limit).endswith("i") else MEGABYTE
+    if percent := override.memory_request_to_limit_percent:
+        binary = memory_limit_text.endswith("i")
+        unit = MEBIBYTE if binary else MEGABYTE
         value = memory_limit * percent // 100 // unit * unit
-        memory_request_text = settle(
-            memory, step(setting, percent, "the memory limit", value, memory), memory_limit
-        )
+        if value := _step("memoryRequestToLimitPercent", percent, memory_limit, value, memory, binary, say):
+            value = _within_limit(value, memory_limit, memory, binary, say)
+            if value != first_memory_request:
+                memory_request_text = spell(value, binary)
 
-    setting, percent = "limitCPUToMemoryPercent", override.limit_cpu_to_memory_percent
-    if applies(setting, percent, memory_limit, "memory limit"):
-        value = step(setting, percent, "one core per GiB", memory_limit * percent * 10 // GIBIBYTE, cpu)
-        if value != cpu_limit:
-            cpu_limit, cpu_limit_text = value, submitted.spelled("cpu", value)
+    cpu_request = 0
+    if percent := override.limit_cpu_to_memory_percent:
+        value = memory_limit * percent * 10 // GIBIBYTE
+        value = _step("limitCPUToMemoryPercent", percent, memory_limit, value, cpu, False, say)
+        if value and value != cpu_limit:
+            cpu_limit, cpu_limit_text = value, spell(value)
             cpu_request = first_cpu_request if cpu_request_text else value
-
-    setting, percent = "cpuRequestToLimitPercent", override.cpu_request_to_limit_percent
-    if applies(setting, percent, cpu_limit, "CPU limit"):
-        cpu_request = step(setting, percent, "the CPU limit", (cpu_limit or 0) * percent // 100, cpu)
-
-    setting, percent = "cpuRequestToRequestPercent", override.cpu_request_to_request_percent
-    if applies(setting, percent, first_cpu_request, "CPU request"):
-        cpu_request = step(setting, percent, "the submitted request", first_cpu_request * percent // 100, cpu)
-
-    # A request of 0 that no step replaced is valid under a new limit too.
+    if percent := override.cpu_request_to_limit_percent:
+        value = cpu_limit * percent // 100
+        cpu_request = (
+            _step("cpuRequestToLimitPercent", percent, cpu_limit, value, cpu, False, say) or cpu_request
+        )
+    if percent := override.cpu_request_to_request_percent:
+        value = first_cpu_request * percent // 100
+        value = _step("cpuRequestToRequestPercent", percent, first_cpu_request, value, cpu, False, say)
+        cpu_request = value or cpu_request
     if cpu_request:
-        cpu_request_text = settle(cpu, cpu_request, cpu_limit)
+        value = _within_limit(cpu_request, cpu_limit if cpu_limit_text else None, cpu, False, say)
+        if value != first_cpu_request:
+            cpu_request_text = spell(value)
     return Sizes(cpu_request_text, cpu_limit_text, memory_request_text, submitted.memory_limit)
+
+
+def _step(
+    setting: str, percent: int, source: int, value: int, bounds: Bounds, binary: bool, say: Say | None
+) -> int:
+    """A step's `value` within the LimitRanges, or 0 if the `source` that it came from is absent."""
+    if source <= 0:
+        if say:
+            say(f"{setting}: skipped, because the container has no {INPUTS[setting][1]}")
+        return 0
+    clamped = max(bounds.floor, value)
+    if (most := bounds.container.most) is not None and clamped > most:
+        clamped = most
+    if say:
+        say(f"{setting}: {percent}% of {INPUTS[setting][0]} is {spell(value, binary)}")
+        if clamped != value:
+            floor = "LimitRange floor" if bounds.container.least else "default floor"
+            say(
+                f"Clamped to the {floor if clamped > value else 'LimitRange maximum'}, {spell(clamped, binary)}"
+            )
+    return clamped
+
+
+def request_range(bounds: Bounds, limit: int | None) -> tuple[int, int | None]:
+    """The least and the most that a container with this limit may request."""
+    least = bounds.floor
+    if limit is None:
+        return least, bounds.container.most
+    if (ratio := bounds.container.ratio) and limit > 0:
+        least = max(least, least_request(limit, ratio, bounds.unit))
+    return min(limit, least), limit
+
+
+def _within_limit(request: int, limit: int | None, bounds: Bounds, binary: bool, say: Say | None) -> int:
+    least, most = request_range(bounds, limit)
+    if most is not None and request > most:
+        fitted, cause = most, "to stay within the limit"
+    elif request < least:
+        fitted, cause = least, "to keep the LimitRange's ratio"
+    else:
+        return request
+    if say:
+        say(f"The {bounds.resource} request moves to {spell(fitted, binary)} {cause}")
+    return fitted

@@ -10,12 +10,15 @@ from ykconsole.engine.objects import TASK_GROUPS, YUNIKORN, Spec, Step
 from ykconsole.engine.overrides.record import Record, as_submitted, read_record
 from ykconsole.engine.overrides.resizer import Resizer
 from ykconsole.engine.overrides.selection import Choice
-from ykconsole.engine.overrides.sizes import RESOURCES, Sizes, edits_between, resized, sizes_of
-from ykconsole.engine.patches import Operation, edit_map, edit_maps
+from ykconsole.engine.overrides.sizes import RESOURCES, Sizes, resized, sizes_of
+from ykconsole.engine.patches import Edits, Operation, edit_map
 from ykconsole.engine.quantity import spell
-from ykconsole.engine.resources import container_totals, containers_of, qos_class
+from ykconsole.engine.resources import NO_RESOURCES, container_totals, containers_of, qos_class
 
 Skip = Literal["", "gang", "guaranteed"]
+
+# Fitting a pod costs its sidecars times its init containers.
+MAX_CONTAINERS = 200
 
 TASK_GROUP_NAME = YUNIKORN + "task-group-name"
 SKIP_REASONS: dict[Skip, str] = {
@@ -41,6 +44,9 @@ class Plan(Struct, gc=False):
 def plan_overrides(
     spec: Spec, annotations: Mapping[str, str], choice: Choice, revision: int, steps: list[Step] | None = None
 ) -> Plan:
+    """Raises ValueError for a pod with too many containers, or a quantity beyond all use."""
+    if len(containers_of(spec)) > MAX_CONTAINERS:
+        raise ValueError(f"the pod has more than {MAX_CONTAINERS} containers")
     enforced = choice.enforced
     if enforced and (earlier := read_record(annotations)):
         spec = as_submitted(spec, earlier, enforced)
@@ -99,15 +105,21 @@ def _note_qos(steps: list[Step], before: Spec, after: Spec) -> None:
 def patch_resources(patch: list[Operation], spec: Spec, plan: Plan) -> None:
     init_count = len(spec.init_containers or ())
     for position, container in enumerate(containers_of(spec)):
-        present, wanted = sizes_of(container.resources), plan.wanted[position]
-        if present != wanted:
-            requests, limits = edits_between(present, wanted)
-            path = (
-                f"/spec/initContainers/{position}/resources"
-                if position < init_count
-                else f"/spec/containers/{position - init_count}/resources"
-            )
-            edit_maps(patch, path, container.resources, limits=limits, requests=requests)
+        resources, wanted = container.resources or NO_RESOURCES, plan.wanted[position]
+        if (present := sizes_of(resources)) == wanted:
+            continue
+        listed = (
+            f"initContainers/{position}" if position < init_count else f"containers/{position - init_count}"
+        )
+        # No override changes a memory limit. A new CPU limit comes with its request, which may be implied.
+        requests: Edits = {}
+        if new_limit := present.cpu_limit != wanted.cpu_limit:
+            edit_map(patch, f"/spec/{listed}/resources/limits", resources.limits, {"cpu": wanted.cpu_limit})
+        if new_limit or present.cpu_request != wanted.cpu_request:
+            requests["cpu"] = wanted.cpu_request
+        if present.memory_request != wanted.memory_request:
+            requests["memory"] = wanted.memory_request
+        edit_map(patch, f"/spec/{listed}/resources/requests", resources.requests, requests)
 
     # A pod-level request that was derived from our first pass must follow the containers in a second one.
     if spec.resources is not plan.submitted.resources and spec.resources and plan.submitted.resources:

@@ -28,8 +28,10 @@ class Candidates:
         self.for_every_pod = None if self.label_keys else self.choose_among({})
 
     def choose(self, labels: Mapping[str, str]) -> Choice:
-        keys = self.label_keys
-        return self.for_every_pod or _remembered(self, tuple([i for i in labels.items() if i[0] in keys]))
+        if self.for_every_pod:
+            return self.for_every_pod
+        # Labels are not validated yet, and no selector names a value this long.
+        return _remembered(self, tuple([(k, v[:64]) for k, v in labels.items() if k in self.label_keys]))
 
     def choose_among(self, labels: Mapping[str, str], steps: list[Step] | None = None) -> Choice:
         enforced, audited = None, []

@@ -5,7 +5,6 @@ from typing import Literal
 from msgspec import Struct
 
 from ykconsole.engine.objects import Container, Resources
-from ykconsole.engine.patches import Edits
 from ykconsole.engine.quantity import millis, spell
 
 Resource = Literal["cpu", "memory"]
@@ -55,19 +54,6 @@ def sizes_of(resources: Resources | None) -> Sizes:
     return Sizes(
         requests.get("cpu", cpu_limit), cpu_limit, requests.get("memory", memory_limit), memory_limit
     )
-
-
-def edits_between(present: Sizes, wanted: Sizes) -> tuple[Edits, Edits]:
-    """The changes to the requests and to the limits. No override changes a memory limit."""
-    requests: Edits = {}
-    limits: Edits = {}
-    if present.cpu_limit != wanted.cpu_limit:
-        limits["cpu"] = wanted.cpu_limit
-    if limits or present.cpu_request != wanted.cpu_request:
-        requests["cpu"] = wanted.cpu_request
-    if present.memory_request != wanted.memory_request:
-        requests["memory"] = wanted.memory_request
-    return requests, limits
 
 
 def resized(container: Container, sizes: Sizes) -> Container:
