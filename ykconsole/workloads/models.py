@@ -14,7 +14,8 @@ from ykconsole.engine import objects
 from ykconsole.engine.applications.core import Amounts
 from ykconsole.engine.applications.drift import Drift
 from ykconsole.engine.applications.history import Transition
-from ykconsole.engine.applications.pending import Reason
+from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.engine.applications.reasons import Reason
 from ykconsole.policy.fields import ValueField
 
 Strings = dict[str, str]
@@ -131,7 +132,9 @@ class Pod(models.Model):
             models.Index(fields=["app_id", "gone_at"], name="pod_by_application"),
             models.Index(fields=["namespace"], name="pod_by_namespace"),
             models.Index(fields=["name"], opclasses=["text_pattern_ops"], name="pod_by_name"),
+            models.Index(fields=["created_at"], name="pod_by_age"),
             models.Index(fields=["created_at"], condition=~Q(escape=""), name="pod_escaped"),
+            models.Index(fields=["created_at"], condition=Q(node="", gone_at=None), name="pod_unbound"),
             models.Index(fields=["gone_at"], condition=Q(gone_at__isnull=False), name="pod_gone"),
         ]
 
@@ -140,6 +143,10 @@ class Pod(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("workloads:pod", args=[self.uid])
+
+    @property
+    def facts(self) -> PodFacts:
+        return PodFacts(*(getattr(self, name) for name in PodFacts.__struct_fields__))
 
     @property
     def present_spec(self) -> objects.Spec:
@@ -178,6 +185,7 @@ class Application(models.Model):
     listed_at = models.DateTimeField(null=True)
     used = ValueField[Amounts](Amounts)
     pending = ValueField[Amounts](Amounts)
+    reserved_nodes = models.IntegerField()
 
     shim_state = models.TextField()
     pod_state = models.TextField()
@@ -207,6 +215,10 @@ class Application(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("workloads:application", args=[self.pk])
+
+    @property
+    def time_in_state(self) -> timedelta:
+        return timezone.now() - self.state_since
 
 
 class Queue(models.Model):

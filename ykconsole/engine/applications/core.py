@@ -62,6 +62,7 @@ class CoreApplication(Reply):
     requests: tuple[Allocation, ...] = ()
     allocations: tuple[Allocation, ...] = ()
     placeholder_data: tuple[TaskGroup, ...] = ()
+    reservations: tuple[str, ...] = ()  # the requests for which a node is kept empty
 
 
 class CoreQueue(Reply):

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ykconsole.engine.applications.core import CoreApplication
 from ykconsole.engine.applications.lifecycle import State
-from ykconsole.engine.applications.pods import PodFacts, count_pods
+from ykconsole.engine.applications.pods import PodFacts, first_of
 
 # The two sides are read at different moments, so a disagreement counts only once it has lasted this long.
 GRACE = timedelta(seconds=60)
@@ -123,6 +123,6 @@ def describe(confirmed: Sequence[Disagreement]) -> tuple[Drift, ...]:
     def of_kind(kind: DriftKind) -> Drift:
         what, advice = DRIFT_TEXTS[kind]
         pods = sorted(found.pod for found in confirmed if found.kind == kind and found.pod)
-        return Drift(kind, f"{what}: {count_pods(pods)}." if pods else f"{what}.", advice)
+        return Drift(kind, f"{what}: {first_of(pods)}." if pods else f"{what}.", advice)
 
     return tuple(map(of_kind, sorted({found.kind for found in confirmed})))

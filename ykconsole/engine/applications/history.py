@@ -13,7 +13,8 @@ from ykconsole.engine.applications.core import Amounts, CoreApplication
 from ykconsole.engine.applications.drift import GRACE, Drift, describe, disagreements
 from ykconsole.engine.applications.feed import storable
 from ykconsole.engine.applications.lifecycle import OUTCOMES, State, core_history, core_state, shim_side
-from ykconsole.engine.applications.pending import Capacity, Reason, diagnose, rejection
+from ykconsole.engine.applications.pending import Capacity, diagnose
+from ykconsole.engine.applications.reasons import Reason, rejection
 from ykconsole.engine.applications.pods import PodFacts
 
 MAX_TRANSITIONS = 200
@@ -54,6 +55,7 @@ class Record(Struct, kw_only=True):
     listed_at: datetime | None = None
     used: Amounts = {}
     pending: Amounts = {}
+    reserved_nodes: int = 0
 
     shim_state: str = ""
     pod_state: str = ""
@@ -176,8 +178,9 @@ def _refresh(record: Record, seen: Sighting, live: list[PodFacts], capacity: Cap
         if not _recovering(record, core, seen, live):
             _take_core(record, core, seen)
         record.core_state, record.used, record.pending = core.state, core.used_resource, core.pending_resource
+        record.reserved_nodes = len(core.reservations)
     elif seen.instance and not record.finished_at:
-        record.core_state = ""
+        record.core_state, record.reserved_nodes = "", 0
     _take_pods(record, seen, live, core)
 
     if record.state in (State.FAILED, State.REJECTED) or record.finished_at:
@@ -259,7 +262,7 @@ def _explain(record: Record, reasons: tuple[Reason, ...]) -> None:
 
 
 def _release(record: Record) -> None:
-    record.used, record.pending = {}, {}
+    record.used, record.pending, record.reserved_nodes = {}, {}, 0
     _explain(record, ())
 
 

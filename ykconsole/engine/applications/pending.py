@@ -1,10 +1,9 @@
 """Why a pod waits: the scheduler's own checks, repeated on its own numbers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from enum import StrEnum
 from typing import Literal, Protocol
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from ykconsole.engine.applications.core import (
     Allocation,
@@ -15,40 +14,11 @@ from ykconsole.engine.applications.core import (
     Usage,
 )
 from ykconsole.engine.applications.lifecycle import State
-from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.engine.applications.pods import PodFacts, first_of
+from ykconsole.engine.applications.reasons import MAX_PODS_PER_REASON, MAX_QUOTED, Cause, Reason, gated
 from ykconsole.engine.quantity import format_memory
 
 MAX_REASONS = 10
-MAX_PODS_PER_REASON = 200
-MAX_QUOTED = 500
-
-
-class Cause(StrEnum):
-    QUEUE_MAX = "queue-max"
-    USER_LIMIT = "user-limit"
-    GROUP_LIMIT = "group-limit"
-    MAX_APPLICATIONS = "max-applications"
-    NO_NODE_LARGE_ENOUGH = "no-node-large-enough"
-    CLUSTER_FULL = "cluster-full"
-    NODE_CONSTRAINTS = "node-constraints"
-    NO_FREE_NODE = "no-free-node"
-    GANG_INCOMPLETE = "gang-incomplete"
-    SCHEDULING_GATES = "scheduling-gates"
-    VOLUMES = "volumes"
-    REJECTED = "rejected"
-    NEVER_REACHED = "never-reached"
-
-
-class Reason(Struct, frozen=True, omit_defaults=True):
-    cause: Cause
-    message: str
-    # The numbers in the message, in the scheduler's units.
-    queue: str = ""
-    resource: str = ""
-    asked: int | None = None
-    used: int | None = None
-    limit: int | None = None
-    pods: tuple[str, ...] = ()  # uids
 
 
 class Capacity(Protocol):
@@ -58,8 +28,11 @@ class Capacity(Protocol):
 
     def usage(self, kind: Literal["user", "group"], name: str) -> Usage: ...
 
-    def node_sizes(self) -> Sequence[Amounts] | None:
-        """Each distinct size of schedulable node, or None if nodes are not known."""
+    def node_sizes(self) -> Sequence[tuple[Amounts, int]] | None:
+        """Each size of schedulable node and how many have it, or None if nodes are not known."""
+
+    def reservations(self) -> Mapping[str, int]:
+        """How many nodes each application keeps others from, while it waits for room on them."""
 
     def claim_problem(self, pod: PodFacts) -> str:
         """What is wrong with one of the pod's volume claims, such as "a/b does not exist"; else empty."""
@@ -106,18 +79,6 @@ def diagnose(
     return tuple(_for(reason, uids) for reason, uids in groups.items())
 
 
-def rejection(message: str) -> Reason:
-    return Reason(Cause.REJECTED, f"The scheduler rejected it: {message[:MAX_QUOTED] or 'no cause given'}")
-
-
-def gated(pod: PodFacts) -> Reason:
-    return Reason(Cause.SCHEDULING_GATES, f"Held by scheduling gates: {pod.gates.replace(',', ', ')}.")
-
-
-def other_scheduler(name: str) -> Reason:
-    return Reason(Cause.NEVER_REACHED, f"It never reached YuniKorn: its schedulerName is {name}.")
-
-
 def _for(reason: Reason, uids: list[str]) -> Reason:
     return structs.replace(reason, pods=tuple(uids[:MAX_PODS_PER_REASON]))
 
@@ -150,7 +111,8 @@ def _blocked(core: CoreApplication, ask: Allocation, capacity: Capacity) -> Reas
 
 def _obstacles(core: CoreApplication, ask: Allocation, capacity: Capacity) -> Iterator[Reason]:
     """In the order in which the scheduler meets them, except that what no waiting can cure comes first."""
-    yield from _too_large(ask.resource, capacity.node_sizes())
+    if (nodes := capacity.node_sizes()) is not None:
+        yield from _too_large(ask.resource, [size for size, _ in nodes])
     parts = core.queue_name.split(".")
     paths = [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
     queues = [queue for path in paths if (queue := capacity.queues().get(path))]
@@ -174,14 +136,28 @@ def _obstacles(core: CoreApplication, ask: Allocation, capacity: Capacity) -> It
         yield from _over(cause, subject, queue.path, ask.resource, queue.allocated_resource, queue.max_resource)
 
     for attempt in sorted(ask.allocation_log, key=lambda attempt: -attempt.last_occurrence):
-        text = attempt.message[:MAX_QUOTED]
+        text = attempt.message[:MAX_QUOTED].removeprefix("failed plugin: ").replace("''\n", "").replace("\n", " ")
         # The log never forgets, so only the numbers above can say whether a quota is still the cause.
         if not text.startswith("Not enough ") and "preempt" not in text.lower():
             cause = Cause.VOLUMES if "volume" in text.lower() else Cause.NODE_CONSTRAINTS
             yield Reason(cause, f"No node accepts it: {text}")
-    size = ", ".join(show(name, amount) for name, amount in sorted(ask.resource.items()) if name != "pods")
-    message = f"Its queue and limits have room, but no node has been found with {size or 'a pod slot'} free."
-    yield Reason(Cause.NO_FREE_NODE, message, core.queue_name)
+    yield _no_room(core, ask, sum(count for _, count in nodes or ()), capacity.reservations())
+
+
+def _no_room(core: CoreApplication, ask: Allocation, nodes: int, reservations: Mapping[str, int]) -> Reason:
+    holders = sorted(app_id for app_id in reservations if app_id != core.id)
+    reserved = sum(reservations[app_id] for app_id in holders)
+    if 0 < nodes <= reserved:
+        message = f"All {nodes} nodes are kept for pods that wait in other applications: {first_of(holders)}."
+        return Reason(Cause.NODES_RESERVED, message, resource="nodes", used=reserved, limit=nodes)
+    message = f"Its queue and limits have room, but no node has {_size(ask.resource)} free."
+    if holders:
+        message += f" Reserved nodes: {reserved}, for {first_of(holders)}."
+    return Reason(Cause.NO_FREE_NODE, message)
+
+
+def _size(asked: Amounts) -> str:
+    return " and ".join(show(n, amount) for n, amount in sorted(asked.items()) if n != "pods") or "a pod slot"
 
 
 def _shares(
@@ -218,8 +194,8 @@ def _over(
             yield Reason(cause, message, queue, name, asked[name], in_use, limit)
 
 
-def _too_large(asked: Amounts, sizes: Sequence[Amounts] | None) -> Iterator[Reason]:
-    if sizes is None or any(all(size.get(n, 0) >= amount for n, amount in asked.items()) for size in sizes):
+def _too_large(asked: Amounts, sizes: Sequence[Amounts]) -> Iterator[Reason]:
+    if any(all(size.get(n, 0) >= amount for n, amount in asked.items()) for size in sizes):
         return
     if not sizes:
         yield Reason(Cause.NO_NODE_LARGE_ENOUGH, "The cluster has no schedulable node.")
@@ -231,5 +207,4 @@ def _too_large(asked: Amounts, sizes: Sequence[Amounts] | None) -> Iterator[Reas
                 f"and the largest has {_number(name, largest)}."
             )
             yield Reason(Cause.NO_NODE_LARGE_ENOUGH, message, resource=name, asked=amount, limit=largest)
-    together = " and ".join(show(name, amount) for name, amount in sorted(asked.items()) if name != "pods")
-    yield Reason(Cause.NO_NODE_LARGE_ENOUGH, f"No node is large enough: none has {together} together.")
+    yield Reason(Cause.NO_NODE_LARGE_ENOUGH, f"No node is large enough: none has {_size(asked)} together.")

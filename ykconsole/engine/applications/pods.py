@@ -36,6 +36,6 @@ class PodFacts(Struct, frozen=True, gc=False):
         return f"{self.namespace}/{self.name}"
 
 
-def count_pods(names: Sequence[object]) -> str:
+def first_of(names: Sequence[object]) -> str:
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
     return f"{names[0]}{others}"

@@ -119,8 +119,11 @@ class SampleCapacity:
             shares.append(core.QueueShare(queue_path=path, resource_usage={**used}, max_resources={**limit}))
         return core.Usage(queues=core.QueueShare(queue_path="root", children=tuple(shares)))
 
-    def node_sizes(self) -> Sequence[core.Amounts]:
-        return list(Node.objects.values_list("allocatable", flat=True)[:1])
+    def node_sizes(self) -> Sequence[tuple[core.Amounts, int]]:
+        return [(size, NODE_COUNT) for size in Node.objects.values_list("allocatable", flat=True)[:1]]
+
+    def reservations(self) -> Mapping[str, int]:
+        return {}
 
     def claim_problem(self, pod: PodFacts) -> str:
         return f"{pod.namespace}/{pod.claims} does not exist" if pod.claims else ""

@@ -126,6 +126,7 @@ class Migration(migrations.Migration):
                 ('listed_at', models.DateTimeField(null=True)),
                 ('used', ykconsole.policy.fields.ValueField()),
                 ('pending', ykconsole.policy.fields.ValueField()),
+                ('reserved_nodes', models.IntegerField()),
                 ('shim_state', models.TextField()),
                 ('pod_state', models.TextField()),
                 ('live_pods', models.IntegerField()),
@@ -177,7 +178,7 @@ class Migration(migrations.Migration):
                 ('original_memory', models.BigIntegerField()),
             ],
             options={
-                'indexes': [models.Index(fields=['app_id', 'gone_at'], name='pod_by_application'), models.Index(fields=['namespace'], name='pod_by_namespace'), models.Index(fields=['name'], name='pod_by_name', opclasses=['text_pattern_ops']), models.Index(condition=models.Q(('escape', ''), _negated=True), fields=['created_at'], name='pod_escaped'), models.Index(condition=models.Q(('gone_at__isnull', False)), fields=['gone_at'], name='pod_gone')],
+                'indexes': [models.Index(fields=['app_id', 'gone_at'], name='pod_by_application'), models.Index(fields=['namespace'], name='pod_by_namespace'), models.Index(fields=['name'], name='pod_by_name', opclasses=['text_pattern_ops']), models.Index(fields=['created_at'], name='pod_by_age'), models.Index(condition=models.Q(('escape', ''), _negated=True), fields=['created_at'], name='pod_escaped'), models.Index(condition=models.Q(('gone_at', None), ('node', '')), fields=['created_at'], name='pod_unbound'), models.Index(condition=models.Q(('gone_at__isnull', False)), fields=['gone_at'], name='pod_gone')],
             },
         ),
         migrations.CreateModel(

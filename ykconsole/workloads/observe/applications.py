@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Literal
 
+from django.db.models import Count
 from msgspec import structs
 
 from ykconsole.cluster.kube import ClusterError, Kube
@@ -15,7 +16,7 @@ from ykconsole.engine.applications.core import Amounts, CoreApplication, CoreQue
 from ykconsole.engine.applications.history import Record, Sighting, advance
 from ykconsole.engine.applications.pending import Capacity
 from ykconsole.engine.applications.pods import PodFacts
-from ykconsole.workloads.models import Application, Node, Pod, Source
+from ykconsole.workloads.models import WAITING, Application, Node, Pod, Source
 from ykconsole.workloads.observe.bulk import upsert
 from ykconsole.workloads.observe.kinds import NODES
 
@@ -38,6 +39,7 @@ class LiveCapacity:
         self._queues = cache(lambda: {queue.path: queue for queue in scheduler.queues().walk()})
         self._usage = cache(scheduler.usage)
         self._node_sizes = cache(_node_sizes)
+        self._reservations = cache(_reservations)
         self._claims: dict[str, str] = {}
 
     def queues(self) -> Mapping[str, CoreQueue]:
@@ -46,8 +48,11 @@ class LiveCapacity:
     def usage(self, kind: Literal["user", "group"], name: str) -> Usage:
         return self._usage(kind, name)
 
-    def node_sizes(self) -> Sequence[Amounts] | None:
+    def node_sizes(self) -> Sequence[tuple[Amounts, int]] | None:
         return self._node_sizes()
+
+    def reservations(self) -> Mapping[str, int]:
+        return self._reservations()
 
     def claim_problem(self, pod: PodFacts) -> str:
         for name in filter(None, pod.claims.split(",")):
@@ -72,14 +77,21 @@ class LiveCapacity:
         return "is being deleted" if claim["metadata"].get("deletionTimestamp") else ""
 
 
-def _node_sizes() -> list[Amounts] | None:
+def _node_sizes() -> list[tuple[Amounts, int]] | None:
     if not Source.objects.filter(name=NODES.name, fresh_at__isnull=False).exists():
         return None
-    return list(Node.objects.filter(schedulable=True).values_list("allocatable", flat=True).distinct())
+    return list(Node.objects.filter(schedulable=True).values_list("allocatable").annotate(Count("pk")))
 
 
-def reconcile(app_ids: Iterable[str], reading: Reading, capacity: Capacity, **pods_state: Any) -> None:
-    """One batch of ids, in two reads and one write. Doing it twice changes nothing."""
+def _reservations() -> dict[str, int]:
+    return dict(Application.objects.filter(WAITING, reserved_nodes__gt=0).values_list("app_id", "reserved_nodes"))
+
+
+def reconcile(app_ids: Iterable[str], reading: Reading, capacity: Capacity, **pods_state: Any) -> bool:
+    """One batch of ids, in two reads and one write; doing it twice changes nothing.
+
+    Returns whether a reservation has changed, which the reasons of other applications may quote.
+    """
     app_ids, names = list(app_ids), Record.__struct_fields__
     rows = Application.objects.filter(latest=True, app_id__in=app_ids).values(*names)
     latest = {row["app_id"]: Record(**row) for row in rows}
@@ -104,3 +116,5 @@ def reconcile(app_ids: Iterable[str], reading: Reading, capacity: Capacity, **po
             if not (before and record.finished_at and structs.replace(before, checked_at=seen.now) == record):
                 changed.append(record)
     upsert(Application, changed, ["app_id", "submitted_at"])
+    reserved = {app_id: record.reserved_nodes for app_id, record in latest.items()}
+    return any(record.reserved_nodes != reserved.get(record.app_id, 0) for record in changed)

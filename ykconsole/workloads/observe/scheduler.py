@@ -110,7 +110,9 @@ class SchedulerFollower:
         """False if the worker is stopping; the cursor then stays, and the next run does it again."""
         capacity = LiveCapacity(self.scheduler, self._kube)
         for batch in batched(sorted(app_ids)):
-            reconcile(batch, reading, capacity, pods_current=self._pods_current, has_cluster=bool(self._kube))
+            if reconcile(batch, reading, capacity, pods_current=self._pods_current, has_cluster=bool(self._kube)):
+                self.source.changed_at = reading.now + timedelta(microseconds=1)
+                self.source.save()
             if stopping.is_set() and len(batch) < len(app_ids):
                 return False
         return True

@@ -1,0 +1,87 @@
+"""The reasons for which a pod waits, and those that need no numbers from the scheduler."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ykconsole.engine.applications.lifecycle import State
+from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.engine.routing import SCHEDULER_NAME
+
+MAX_PODS_PER_REASON = 200
+MAX_QUOTED = 500
+
+
+class Cause(StrEnum):
+    QUEUE_MAX = "queue-max"
+    USER_LIMIT = "user-limit"
+    GROUP_LIMIT = "group-limit"
+    MAX_APPLICATIONS = "max-applications"
+    NO_NODE_LARGE_ENOUGH = "no-node-large-enough"
+    CLUSTER_FULL = "cluster-full"
+    NODE_CONSTRAINTS = "node-constraints"
+    NODES_RESERVED = "nodes-reserved"
+    NO_FREE_NODE = "no-free-node"
+    GANG_INCOMPLETE = "gang-incomplete"
+    SCHEDULING_GATES = "scheduling-gates"
+    VOLUMES = "volumes"
+    REJECTED = "rejected"
+    NEVER_REACHED = "never-reached"
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    cause: Cause
+    message: str
+    # The numbers in the message, in the scheduler's units.
+    queue: str = ""
+    resource: str = ""
+    asked: int | None = None
+    used: int | None = None
+    limit: int | None = None
+    pods: tuple[str, ...] = ()  # uids
+
+
+CAUSE_LABELS = {
+    Cause.QUEUE_MAX: "Queue maximum",
+    Cause.USER_LIMIT: "User limit",
+    Cause.GROUP_LIMIT: "Group limit",
+    Cause.MAX_APPLICATIONS: "Too many applications",
+    Cause.NO_NODE_LARGE_ENOUGH: "Too large",
+    Cause.CLUSTER_FULL: "Cluster capacity",
+    Cause.NODE_CONSTRAINTS: "Node constraints",
+    Cause.NODES_RESERVED: "Nodes reserved",
+    Cause.NO_FREE_NODE: "No free node",
+    Cause.GANG_INCOMPLETE: "Gang",
+    Cause.SCHEDULING_GATES: "Scheduling gates",
+    Cause.VOLUMES: "Volumes",
+    Cause.REJECTED: "Rejected",
+    Cause.NEVER_REACHED: "Not in YuniKorn",
+}
+
+
+def rejection(message: str) -> Reason:
+    return Reason(Cause.REJECTED, f"The scheduler said: {message[:MAX_QUOTED] or 'nothing'}")
+
+
+def gated(pod: PodFacts) -> Reason:
+    return Reason(Cause.SCHEDULING_GATES, f"Held until these are removed: {pod.gates.replace(',', ', ')}.")
+
+
+def reason_of_pod(pod: PodFacts, scheduler: str, state: str | None, reasons: Sequence[Reason]) -> Reason | None:
+    """Given the state and the reasons of the latest application with the pod's id."""
+    if pod.status_reason == "ApplicationRejected":
+        return reasons[0] if state == State.REJECTED else Reason(Cause.REJECTED, "Its application was rejected.")
+    if pod.status_reason == "ResourceReservationTimeout":
+        return Reason(Cause.GANG_INCOMPLETE, "Its hard gang timed out before all placeholders were placed.")
+    if not pod.waiting:
+        return None
+    if pod.gates:
+        return gated(pod)
+    if scheduler != SCHEDULER_NAME:
+        return Reason(Cause.NEVER_REACHED, f"It never reached YuniKorn: its schedulerName is {scheduler}.")
+    if state in (State.FAILED, State.REJECTED):
+        return Reason(Cause.NEVER_REACHED, f"Its application id belongs to a {state} application.")
+    # A reason that lists as many pods as it may stands for the rest too.
+    own = [reason for reason in reasons if pod.uid in reason.pods]
+    return next(iter(own or (reason for reason in reasons if len(reason.pods) == MAX_PODS_PER_REASON)), None)

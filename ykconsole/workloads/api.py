@@ -1,0 +1,153 @@
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.generics import GenericAPIView
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from ykconsole.web.api.paging import paged
+from ykconsole.web.api.schema import page_of, schema_of
+from ykconsole.workloads import filters, mirror, payloads, reports, usage
+from ykconsole.workloads.models import Application, Pod, Queue, Source
+from ykconsole.workloads.payloads import build
+
+
+def _staleness(*names: str) -> dict[str, Any]:
+    return {"stale_since": reports.stale_since(mirror.sources(), *names)}
+
+
+def _application(kind: Any, row: Application, staleness: dict[str, Any]) -> Any:
+    return build(kind, row, reason=next(iter(row.reasons), None), **staleness)
+
+
+def _pod(row: Pod, staleness: dict[str, Any]) -> payloads.MirroredPod:
+    details = {"containers": reports.container_sizes(row), "reason": reports.reason_of(row)}
+    return build(payloads.MirroredPod, row, escape=row.escape or None, **details, **staleness)
+
+
+def _listing(kind: Any, operation: str) -> Any:
+    """The generator cannot tell that a view with no serializer is a paged, filtered list."""
+    return extend_schema(operation_id=operation, responses=page_of(kind), filters=True, parameters=[Window])
+
+
+class Window(serializers.Serializer[Any]):
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100, help_text="Results per page.")
+    offset = serializers.IntegerField(min_value=0, max_value=10**9, default=0, help_text="Results to skip.")
+
+
+class Listing(GenericAPIView[Any]):
+    pagination_class = None
+
+    def rows(self) -> QuerySet[Any]:
+        return self.filter_queryset(self.get_queryset())
+
+
+class Applications(Listing):
+    """Applications, newest first. An id that was used again has one entry for each run."""
+
+    queryset = Application.objects.defer("timeline", "suspicions").order_by("-submitted_at", "-pk")
+    filterset_class = filters.ApplicationApiFilter
+
+    @_listing(payloads.ApplicationRun, "applications_list")
+    def get(self, request: Request) -> Response:
+        staleness = _staleness(Source.SCHEDULER, Source.PODS)
+        return paged(request, self.rows(), lambda row: _application(payloads.ApplicationRun, row, staleness))
+
+
+class OneApplication(APIView):
+    """One run, with its timeline and the reason for each group of waiting pods."""
+
+    @extend_schema(responses=schema_of(payloads.ApplicationDetail))
+    def get(self, request: Request, id: int) -> Response:
+        row, staleness = get_object_or_404(Application, pk=id), _staleness(Source.SCHEDULER, Source.PODS)
+        return Response(_application(payloads.ApplicationDetail, row, staleness))
+
+
+def _pods(request: Request, rows: QuerySet[Pod]) -> Response:
+    staleness = _staleness(Source.SCHEDULER, Source.PODS)
+    return paged(request, rows, lambda row: _pod(row, staleness))
+
+
+class ApplicationPods(APIView):
+    """The pods of one run, with their original and overridden resources."""
+
+    @extend_schema(responses=page_of(payloads.MirroredPod), parameters=[Window])
+    def get(self, request: Request, id: int) -> Response:
+        return _pods(request, reports.with_application(reports.pods_of(get_object_or_404(Application, pk=id))))
+
+
+class Pods(Listing):
+    """Pods, newest first. `escape` finds those that missed admission or were skipped by it."""
+
+    queryset = reports.with_application(Pod.objects.order_by("-created_at", "uid"))
+    filterset_class = filters.PodApiFilter
+
+    @_listing(payloads.MirroredPod, "pods_list")
+    def get(self, request: Request) -> Response:
+        return _pods(request, self.rows())
+
+
+class Pending(Listing):
+    """Pods that have no node, longest wait first, each with one reason."""
+
+    queryset = reports.waiting_pods()
+    filterset_class = filters.PendingApiFilter
+
+    @_listing(payloads.MirroredPod, "pending_list")
+    def get(self, request: Request) -> Response:
+        return _pods(request, self.rows())
+
+
+class Queues(Listing):
+    """What each queue uses now, as the scheduler reports it."""
+
+    queryset = Queue.objects.order_by("path")
+    filterset_class = filters.QueueApiFilter
+
+    @_listing(payloads.QueueUsage, "usage_queues_list")
+    def get(self, request: Request) -> Response:
+        staleness, waits = _staleness(Source.QUEUES), usage.waits_by_queue(usage.as_of() - timedelta(days=1))
+        return paged(request, self.rows(), lambda q: build(payloads.QueueUsage, q, waits=waits[q.path], **staleness))
+
+
+class HistoryQuery(serializers.Serializer[Any]):
+    queue = serializers.CharField(default="root")
+    span = serializers.ChoiceField(list(usage.SPANS), default="24h")
+
+
+class History(APIView):
+    """One queue's use over time, and its wait times."""
+
+    @extend_schema(responses=schema_of(usage.UsageHistory), parameters=[HistoryQuery])
+    def get(self, request: Request) -> Response:
+        query = HistoryQuery(data=request.query_params)
+        query.is_valid(raise_exception=True)
+        if history := usage.history(query.validated_data["queue"].lower(), query.validated_data["span"]):
+            return Response(history)
+        raise Http404("The scheduler has reported no such queue.")
+
+
+class Freed(APIView):
+    """The requests that each override has taken off the live pods of each namespace."""
+
+    @extend_schema(responses=page_of(payloads.FreedRequests), parameters=[Window])
+    def get(self, request: Request) -> Response:
+        def payload(row: dict[str, Any]) -> payloads.FreedRequests:
+            names = {"override": row["override"], "namespace": row["namespace"]}
+            return build(payloads.FreedRequests, reports.to_freed(row), **names)
+
+        return paged(request, reports.freed_by("override", "namespace"), payload)
+
+
+class Sources(APIView):
+    """How current the worker's copy of each thing that it follows is."""
+
+    @extend_schema(responses=page_of(payloads.SourceFreshness), parameters=[Window])
+    def get(self, request: Request) -> Response:
+        return paged(request, list(mirror.sources().values()), lambda row: build(payloads.SourceFreshness, row))

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class WorkloadsConfig(AppConfig):
+    name = "ykconsole.workloads"
+
+    def ready(self) -> None:
+        from ykconsole.web import metrics
+        from ykconsole.workloads.metrics import collect
+
+        metrics.register("workloads", collect)

@@ -1,0 +1,136 @@
+"""What the pages, the API and the metrics say about applications and pods."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Count, F, FloatField, OuterRef, Q, QuerySet, Subquery, Sum, Value
+from django.db.models.functions import Cast, Coalesce
+from msgspec import Struct
+
+from ykconsole.engine.applications.admitted import Escape
+from ykconsole.engine.applications.reasons import Reason, reason_of_pod
+from ykconsole.engine.applications.pods import SHIM_FAILURES
+from ykconsole.engine.overrides.sizes import Sizes, sizes_of
+from ykconsole.engine.resources import containers_of
+from ykconsole.workloads.models import WAITING, Application, Pod, Source
+
+
+class Summary(Struct):
+    active: int
+    running: int
+    waiting: int
+    out_of_sync: int
+    missed_pods: int
+
+
+class Freed(Struct):
+    """Requests that overrides have taken off live pods, in millicores and bytes. Negative if they added."""
+
+    pods: int
+    cpu: int
+    memory: int
+    original_cpu: int
+    original_memory: int
+
+
+class ContainerSizes(Struct):
+    name: str
+    submitted: Sizes
+    now: Sizes
+
+
+def stale_since(sources: dict[str, Source], *names: str) -> datetime | None:
+    """When the stalest of these was last current; None while all are, or none has ever been read."""
+    stale = (source for name in names if (source := sources.get(name)) and source.stale)
+    return min((source.fresh_at for source in stale if source.fresh_at), default=None)
+
+
+def summary() -> Summary:
+    counts = Application.objects.filter(Q(finished_at=None) | Q(out_of_sync=True)).aggregate(
+        active=Count("pk", filter=Q(finished_at=None)),
+        running=Count("pk", filter=Q(state="Running")),
+        waiting=Count("pk", filter=WAITING),
+        in_drift=Count("pk", filter=Q(out_of_sync=True)),
+    )
+    missed = Pod.objects.filter(~Q(escape=""), escape=Escape.MISSED, live=True).count()
+    return Summary(counts["active"], counts["running"], counts["waiting"], counts["in_drift"], missed)
+
+
+def _overridden() -> QuerySet[Pod]:
+    return Pod.objects.filter(~Q(override=""), live=True)
+
+
+def _freed_columns() -> dict[str, Any]:
+    def total(expression: Any) -> Any:
+        # Pods may ask for amounts whose sum no integer column holds.
+        return Sum(Cast(expression, FloatField()), default=0)
+
+    return {
+        "pods": Count("*"),
+        "freed_cpu": total(F("original_cpu") - F("cpu")),
+        "freed_memory": total(F("original_memory") - F("memory")),
+        "asked_cpu": total("original_cpu"),
+        "asked_memory": total("original_memory"),
+    }
+
+
+def to_freed(row: dict[str, Any]) -> Freed:
+    return Freed(*(int(row[name]) for name in ("pods", "freed_cpu", "freed_memory", "asked_cpu", "asked_memory")))
+
+
+def freed() -> Freed:
+    return to_freed(_overridden().aggregate(**_freed_columns()))
+
+
+def freed_by(*columns: str) -> list[dict[str, Any]]:
+    """One row for each value of the columns, most CPU first. `to_freed` reads the numbers."""
+    rows = _overridden().values(*columns).annotate(**_freed_columns())
+    return list(rows.order_by("-freed_cpu", *columns))
+
+
+def with_application(pods: QuerySet[Pod]) -> QuerySet[Pod]:
+    """Adds what `reason_of` needs, in the same query."""
+    latest = Application.objects.filter(app_id=OuterRef("app_id"), latest=True)
+    pk, state, reasons = (Subquery(latest.values(column)[:1]) for column in ("pk", "state", "reasons"))
+    reasons_or_none = Coalesce(reasons, Value("[]"), output_field=Application._meta.get_field("reasons"))
+    return pods.annotate(application_pk=pk, application_state=state, application_reasons=reasons_or_none)
+
+
+def waiting_pods() -> QuerySet[Pod]:
+    """Longest wait first. Those that YuniKorn failed are included while they exist: they never ran."""
+    unbound = Pod.objects.filter(node="", gone_at=None, placeholder=False, terminating=False)
+    return with_application(unbound.filter(Q(live=True) | Q(status_reason__in=SHIM_FAILURES))).order_by(
+        "created_at", "uid"
+    )
+
+
+def reason_of(pod: Any) -> Reason | None:
+    """For a pod from `with_application`."""
+    if pod.gone_at:
+        return None
+    return reason_of_pod(pod.facts, pod.scheduler_name, pod.application_state, pod.application_reasons)
+
+
+def pods_of(application: Application) -> QuerySet[Pod]:
+    """Those of this run of the id: created after the run before it ended, and before the next began."""
+    runs = Application.objects.filter(app_id=application.app_id).only("submitted_at", "finished_at")
+    before = runs.filter(submitted_at__lt=application.submitted_at).order_by("-submitted_at").first()
+    own = Q(created_at__gte=_boundary(before, application)) if before else Q(app_id=application.app_id)
+    if application.latest:
+        own |= Q(live=True)
+    elif after := runs.filter(submitted_at__gt=application.submitted_at).order_by("submitted_at").first():
+        own &= Q(created_at__lt=_boundary(application, after))
+    return Pod.objects.filter(own, app_id=application.app_id).order_by("-live", "-created_at", "name")
+
+
+def _boundary(earlier: Application, later: Application) -> datetime:
+    # Creation times are cut to the second.
+    return min(earlier.finished_at or later.submitted_at, later.submitted_at - timedelta(seconds=0.999))
+
+
+def container_sizes(pod: Pod) -> list[ContainerSizes]:
+    submitted = {container.name: container for container in containers_of(pod.submitted_spec)}
+    return [
+        ContainerSizes(now.name, sizes_of(submitted.get(now.name, now).resources), sizes_of(now.resources))
+        for now in containers_of(pod.present_spec)
+    ]

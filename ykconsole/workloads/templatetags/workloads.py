@@ -1,0 +1,31 @@
+from typing import Any
+
+from django import template
+
+from ykconsole.engine.applications.reasons import CAUSE_LABELS, Cause
+from ykconsole.workloads import mirror
+from ykconsole.workloads.models import Source
+from ykconsole.workloads.views import cells
+
+register = template.Library()
+register.filter("state_badge", cells.state)
+register.filter("queue_link", cells.queue)
+
+
+@register.filter
+def cause_label(cause: Cause) -> str:
+    return CAUSE_LABELS[cause]
+
+
+@register.inclusion_tag("workloads/freshness.html")
+def freshness() -> dict[str, Any]:
+    """Says which of the data on the page is stale, and since when. It keeps itself up to date."""
+    sources = mirror.sources()
+    stale = [source for source in sources.values() if source.stale]
+    scheduler = [source for source in stale if source.name in (Source.SCHEDULER, Source.QUEUES)]
+    cluster = sorted((s for s in stale if s not in scheduler), key=lambda source: source.name != Source.PODS)
+    groups = (("The scheduler's data", scheduler[::-1]), (f"The list of {cluster[0].name}" if cluster else "", cluster))
+    return {
+        "stale": [(label, found[0]) for label, found in groups if found],
+        "no_scheduler": bool(sources) and Source.SCHEDULER not in sources,
+    }

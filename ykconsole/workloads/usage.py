@@ -1,0 +1,115 @@
+"""What queues have used over time, and how long their applications waited."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Literal
+
+from django.conf import settings
+from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.utils import timezone
+from msgspec import Struct
+
+from ykconsole.engine.applications.core import Amounts
+from ykconsole.workloads.filters import within
+from ykconsole.workloads.models import Application, Queue, QueueSample, Source
+
+Span = Literal["6h", "24h", "7d", "30d"]
+SPANS: dict[Span, timedelta] = {
+    "6h": timedelta(hours=6),
+    "24h": timedelta(hours=24),
+    "7d": timedelta(days=7),
+    "30d": timedelta(days=30),
+}
+WAIT_BANDS = (10, 60, 600, 3600)  # seconds
+
+
+class UsagePoint(Struct):
+    """Holds from `at` until the next point. `peak` is the most that was used within the point's own step."""
+
+    at: datetime
+    guaranteed: Amounts
+    max: Amounts
+    used: Amounts
+    peak: Amounts
+    pending: Amounts
+
+
+class Waits(Struct, rename="camel"):
+    """From submission to first running, for the applications that have run."""
+
+    count: int = 0
+    total_seconds: float = 0
+    longest_seconds: float = 0
+
+    @property
+    def mean_seconds(self) -> float | None:
+        return self.total_seconds / self.count if self.count else None
+
+
+class UsageHistory(Struct, rename="camel"):
+    queue: str
+    start: datetime
+    end: datetime  # when the scheduler last answered
+    step_seconds: int
+    points: list[UsagePoint]
+    waits: Waits
+    median_wait_seconds: float | None
+    p95_wait_seconds: float | None
+    wait_bands: list[int]  # how many waited up to 10 s, 1 min, 10 min and 1 h, and longer
+
+
+def as_of() -> datetime:
+    """The end of what we know: nothing is drawn past the scheduler's last answer."""
+    source = Source.objects.filter(name=Source.QUEUES).first()
+    return source.fresh_at if source and source.fresh_at and (source.stale or settings.DEMO) else timezone.now()
+
+
+def _started(since: datetime) -> QuerySet[Application]:
+    return Application.objects.filter(submitted_at__gte=since, wait_seconds__isnull=False)
+
+
+def waits_by_queue(since: datetime) -> dict[str, Waits]:
+    """A parent counts the applications of all the queues below it."""
+    waits: dict[str, Waits] = defaultdict(Waits)
+    rows = _started(since).values_list("queue").annotate(n=Count("*"), s=Sum("wait_seconds"), m=Max("wait_seconds"))
+    for queue, count, total, longest in rows:
+        for path in _lineage(queue):
+            known = waits[path]
+            waits[path] = Waits(known.count + count, known.total_seconds + total, max(known.longest_seconds, longest))
+    return waits
+
+
+def _lineage(path: str) -> Iterable[str]:
+    while path:
+        yield path
+        path = path.rpartition(".")[0]
+
+
+def history(path: str, span: Span) -> UsageHistory | None:
+    """None for a queue that we have never seen, or no longer remember."""
+    end = as_of()
+    start, step = end - SPANS[span], QueueSample.FINE if SPANS[span] <= timedelta(days=1) else QueueSample.COARSE
+    samples = QueueSample.objects.filter(queue=path, step=step).values_list(*UsagePoint.__struct_fields__)
+    points = [UsagePoint(*row) for row in samples.filter(at__gt=start).order_by("at")]
+    if earlier := samples.filter(at__lte=start).order_by("-at").first():
+        _, guaranteed, most, used, _, pending = earlier
+        points.insert(0, UsagePoint(start, guaranteed, most, used, used, pending))
+    elif not points:
+        queue = Queue.objects.filter(path=path).first()
+        if not queue:
+            return None
+        # It has been quiet for longer than samples are kept.
+        points = [UsagePoint(start, queue.guaranteed, queue.max, queue.used, queue.used, queue.pending)]
+
+    started = _started(start).filter(within("queue", path))
+    bands = {f"to_{limit}": Count("pk", filter=Q(wait_seconds__lte=limit)) for limit in WAIT_BANDS}
+    found = started.aggregate(
+        count=Count("*"), total=Sum("wait_seconds", default=0), longest=Max("wait_seconds", default=0), **bands
+    )
+    reached, count = [0, *(found[name] for name in bands), found["count"]], found["count"]
+    ordered = started.order_by("wait_seconds").values_list("wait_seconds", flat=True)
+    median, p95 = (ordered[int(count * share) :].first() for share in (0.5, 0.95))
+    counts = [high - low for low, high in zip(reached, reached[1:], strict=False)]
+    waits = Waits(count, found["total"], found["longest"])
+    return UsageHistory(path, start, end, step, points, waits, median, p95, counts)

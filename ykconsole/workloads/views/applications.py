@@ -1,0 +1,114 @@
+"""The list of applications, and one application."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.urls import reverse_lazy
+from django.utils.html import format_html
+from django.views.generic import TemplateView
+
+from ykconsole.engine.applications.lifecycle import MEANINGS, State, task_state
+from ykconsole.web import html
+from ykconsole.web.lists import Action, Column, ListPage
+from ykconsole.workloads import filters, reports
+from ykconsole.workloads.models import Application
+from ykconsole.workloads.views import cells, pods
+
+OTHER_RUNS_SHOWN = 10
+
+
+def _state(app: Application) -> str:
+    unknown = app.state == State.UNKNOWN
+    badge = cells.state(f"Unknown: {app.core_state}" if unknown else app.state)
+    if app.finished_at:
+        return badge
+    return format_html('{}<div class="note brief text-nowrap">for {}</div>', badge, html.duration(app.time_in_state))
+
+
+def _attention(app: Application) -> str:
+    if app.drift:
+        return cells.with_note(html.badge("Out of sync", "danger"), app.drift[0].message)
+    return cells.reason(next(iter(app.reasons), None))
+
+
+def _name(app: Application) -> str:
+    where = ", ".join(app.namespaces[:3]) + (" …" if len(app.namespaces) > 3 else "")
+    spans = html.badge("Spans namespaces", "warning") if app.spans_namespaces else ""
+    return cells.with_note(html.link(app.get_absolute_url(), app.app_id), format_html("{} {}", where, spans))
+
+
+class Applications(ListPage):
+    template_name = "workloads/applications.html"
+    title = "Applications"
+    intro = "Search by application, pod or namespace. The history outlives the scheduler."
+    actions = [Action("Why is it pending?", reverse_lazy("workloads:pending"), "hourglass", role="viewer")]
+    search_fields = ["app_id"]
+    filterset_class = filters.ApplicationFilter
+    refresh_seconds = 2
+    empty_title = "No applications yet"
+    empty_text = "They appear when a pod asks for YuniKorn and the worker has a scheduler URL."
+    columns = [
+        Column("Application", "app_id", _name, sort="app_id"),
+        Column("State", "state", _state, sort="state"),
+        Column("Why", lambda app: " ".join(each.message for each in (*app.drift, *app.reasons[:1])), _attention),
+        Column("Queue", "queue", lambda app: cells.with_note(cells.queue(app.queue), app.user), sort="queue"),
+        Column("Live pods", "live_pods", sort="live_pods", numeric=True),
+        Column("Waited", "wait_seconds", lambda app: html.duration(app.wait_seconds), "wait_seconds", True),
+        Column("Submitted", "submitted_at", sort="submitted_at"),
+    ]
+    csv_columns = [
+        Column("Namespaces", lambda app: " ".join(app.namespaces)),
+        Column("User", "user"),
+        Column("Core state", "core_state"),
+        Column("Shim state (derived)", "shim_state"),
+        Column("Reason", "reason"),
+        Column("Finished", "finished_at"),
+    ]
+
+    summary = staticmethod(reports.summary)
+
+    def get_columns(self) -> list[Column]:
+        return self.columns + (self.csv_columns if self.request.GET.get("format") == "csv" else [])
+
+    def get_rows(self) -> QuerySet[Application]:
+        return Application.objects.defer("timeline", "suspicions").order_by("-submitted_at", "-pk")
+
+    def search(self, rows: Any, words: str) -> Any:
+        return filters.search_applications(rows, words)
+
+
+class OneApplication(ListPage):
+    template_name = "workloads/application.html"
+    title = "Pods"
+    empty_title = "No pods are known"
+    empty_text = "They were gone before the worker saw them, or the worker has no cluster."
+    columns = [
+        pods.NAME,
+        pods.PHASE,
+        Column("Shim task (derived)", lambda pod: "Completed" if pod.gone_at else task_state(pod.facts)),
+        Column("Node", "node", sort="node"),
+        pods.ADMISSION,
+        *pods.REQUESTS,
+        pods.CREATED,
+    ]
+
+    def get_rows(self) -> Any:
+        self.application = get_object_or_404(Application, pk=self.kwargs["pk"])
+        return reports.pods_of(self.application)
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        app = self.application
+        ends = [*(step.at for step in app.timeline[1:]), None]
+        others = Application.objects.filter(app_id=app.app_id).exclude(pk=app.pk).order_by("-submitted_at")
+        return super().get_context_data(
+            app=app,
+            meaning=MEANINGS[State(app.state)],
+            timeline=[(step, end and end - step.at) for step, end in zip(app.timeline, ends, strict=False)][::-1],
+            other_runs=others[:OTHER_RUNS_SHOWN],
+            **kwargs,
+        )
+
+
+class Freshness(TemplateView):
+    template_name = "workloads/freshness_fragment.html"

@@ -1,0 +1,96 @@
+"""The list of pods, those that wait, and one pod."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.views.generic import TemplateView
+
+from ykconsole.engine.applications.admitted import ESCAPE_TEXTS, Escape
+from ykconsole.web import html
+from ykconsole.web.lists import Column, ListPage
+from ykconsole.workloads import filters, reports
+from ykconsole.workloads.models import Pod
+from ykconsole.workloads.views import cells
+
+NAME = Column("Pod", str, cells.pod_name, sort="name")
+APPLICATION = Column("Application", "app_id", cells.pod_application, sort="app_id")
+PHASE = Column("Phase", cells.pod_phase)
+ADMISSION = Column("Override", lambda pod: pod.escape or pod.override, cells.escape)
+REQUESTS = [
+    Column("CPU request", "cpu", lambda p: cells.change(p.original_cpu, p.cpu, html.cpu), numeric=True),
+    Column("Memory request", "memory", lambda p: cells.change(p.original_memory, p.memory, html.memory), numeric=True),
+]
+CREATED = Column("Created", "created_at", sort="created_at")
+
+
+class Pods(ListPage):
+    template_name = "workloads/list.html"
+    title = "Pods"
+    intro = "What admission did to each pod, and which pods got past it. Search by the start of a name."
+    search_fields = ["name"]
+    filterset_class = filters.PodFilter
+    refresh_seconds = 5
+    empty_title = "No pods yet"
+    empty_text = "They appear once the worker is connected to a cluster."
+    columns = [NAME, Column("Owner", "owner"), APPLICATION, PHASE, ADMISSION, *REQUESTS, CREATED]
+    csv_columns = [Column("Original CPU request", "original_cpu"), Column("Original memory request", "original_memory")]
+
+    def get_columns(self) -> list[Column]:
+        return self.columns + (self.csv_columns if self.request.GET.get("format") == "csv" else [])
+
+    def get_rows(self) -> QuerySet[Pod]:
+        rows = Pod.objects.defer("labels", "annotations", "spec", "submitted")
+        return reports.with_application(rows).order_by("-created_at", "uid")
+
+    def search(self, rows: Any, words: str) -> Any:
+        return filters.search_pods(rows, words)
+
+
+def _reason(pod: Pod) -> str:
+    reason = reports.reason_of(pod)
+    return reason.message if reason else ""
+
+
+class Pending(ListPage):
+    template_name = "workloads/list.html"
+    title = "Why is it pending?"
+    intro = "Every pod that has no node, longest wait first. Search by application, pod or namespace."
+    parent = ("workloads:applications", "Applications")
+    search_fields = ["name"]
+    refresh_seconds = 2
+    empty_title = "No pod is waiting"
+    empty_text = "A pod that has a node but does not start is the kubelet's business: see its events."
+    columns = [NAME, APPLICATION, Column("Why", _reason, lambda pod: cells.reason(reports.reason_of(pod))), CREATED]
+
+    def get_rows(self) -> QuerySet[Pod]:
+        return reports.waiting_pods()
+
+    def search(self, rows: Any, words: str) -> Any:
+        return filters.search_waiting_pods(rows, words)
+
+
+class OnePod(TemplateView):
+    template_name = "workloads/pod.html"
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        pod = get_object_or_404(reports.with_application(Pod.objects.all()), uid=kwargs["uid"])
+        containers = [
+            (sizes.name, [cells.change(getattr(sizes.submitted, name), getattr(sizes.now, name), _size) for name in _SIZES])
+            for sizes in reports.container_sizes(pod)
+        ]
+        return super().get_context_data(
+            pod=pod,
+            phase=cells.pod_phase(pod),
+            application=cells.pod_application(pod),
+            reason=reports.reason_of(pod),
+            escape=ESCAPE_TEXTS[Escape(pod.escape)] if pod.escape else None,
+            containers=containers,
+        )
+
+
+_SIZES = ("cpu_request", "cpu_limit", "memory_request", "memory_limit")
+
+
+def _size(text: str | None) -> str:
+    return text or "none"

@@ -1,0 +1,134 @@
+"""What queues use, now and over time, and what overrides free."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest
+from django.utils.html import format_html
+from django.views.generic import TemplateView
+
+from ykconsole.web import html
+from ykconsole.web.export import csv_response
+from ykconsole.web.lists import Column, ListPage
+from ykconsole.workloads import reports, usage
+from ykconsole.workloads.models import Queue
+from ykconsole.workloads.views import cells, charts
+
+RESOURCES: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
+    ("vcore", "CPU", html.cpu),
+    ("memory", "Memory", html.memory),
+)
+BAND_LABELS = ("Up to 10s", "Up to 1m", "Up to 10m", "Up to 1h", "Longer")
+
+
+def _use(resource: str, title: str, show: Callable[[Any], str]) -> Column:
+    def cell(queue: Queue) -> str:
+        used, guaranteed, most = queue.used.get(resource, 0), queue.guaranteed.get(resource), queue.max.get(resource)
+        text = f"{show(used)} of {show(most)}" if most is not None else show(used)
+        note = f"{show(guaranteed)} guaranteed" if guaranteed else ""
+        bar = html.bar(used, most, guaranteed, f"{title}: {text}") if most else ""
+        return cells.with_note(format_html('<div class="text-nowrap">{}</div>{}', text, bar), note)
+
+    return Column(title, lambda queue: queue.used.get(resource, 0), cell, sort=title.lower())
+
+
+def _amount(column: str, resource: str, title: str) -> Column:
+    return Column(f"{title} {column}", lambda queue: getattr(queue, column).get(resource))
+
+
+def _pending(queue: Queue) -> str:
+    return ", ".join(show(queue.pending[name]) for name, _, show in RESOURCES if queue.pending.get(name)) or html.BLANK
+
+
+class Queues(ListPage):
+    template_name = "workloads/usage.html"
+    title = "Usage"
+    intro = "What each queue holds against its guarantee and maximum. Open one to see it over time."
+    search_fields = ["path"]
+    refresh_seconds = 10
+    empty_title = "No queues yet"
+    empty_text = "They appear once the worker can reach the scheduler's REST API."
+
+    freed = staticmethod(reports.freed)
+
+    @cached_property
+    def waits(self) -> dict[str, usage.Waits]:
+        return usage.waits_by_queue(usage.as_of() - timedelta(days=1))
+
+    def get_rows(self) -> QuerySet[Queue]:
+        return Queue.objects.order_by("path")
+
+    def get_columns(self) -> list[Column]:
+        def wait(label: str, name: str) -> Column:
+            def seconds(queue: Queue) -> float | None:
+                return getattr(self.waits[queue.path], name) if self.waits[queue.path].count else None
+
+            return Column(label, seconds, lambda queue: html.duration(seconds(queue)), numeric=True)
+
+        columns = [
+            Column("Queue", "path", lambda queue: cells.queue(queue.path), sort="path"),
+            *(_use(*resource) for resource in RESOURCES),
+            Column("Pending", None, _pending),
+            Column("Running", "running_apps", sort="running_apps", numeric=True),
+            wait("Mean wait, 24h", "mean_seconds"),
+            wait("Longest", "longest_seconds"),
+        ]
+        if self.request.GET.get("format") == "csv":
+            columns += [_amount(c, name, title) for name, title, _ in RESOURCES for c in ("guaranteed", "max", "pending")]
+        return columns
+
+
+class OneQueue(TemplateView):
+    template_name = "workloads/queue.html"
+
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        span = next((span for span in usage.SPANS if span == request.GET.get("span", "24h")), None)
+        history = usage.history(request.GET.get("path", "root").lower(), span) if span else None
+        if not history:
+            raise Http404("The scheduler has reported no such queue, or the span is not one that we draw.")
+        if request.GET.get("format") == "csv":
+            columns = [(c, name) for name, _, _ in RESOURCES for c in usage.UsagePoint.__struct_fields__[1:]]
+            rows = ([point.at, *(getattr(point, c).get(name) for c, name in columns)] for point in history.points)
+            return csv_response(history.queue.replace(".", " "), ["At", *(f"{n} {c}" for c, n in columns)], rows)
+        context = self.get_context_data(
+            history=history,
+            span=span,
+            spans=usage.SPANS,
+            charts=[charts.draw(history, *resource) for resource in RESOURCES],
+            bands=list(zip(BAND_LABELS, history.wait_bands, strict=True)),
+        )
+        return self.render_to_response(context)
+
+
+def _freed(label: str, column: str, show: Callable[[int], str]) -> Column:
+    def cell(row: dict[str, Any]) -> str:
+        freed, asked = int(row[f"freed_{column}"]), int(row[f"asked_{column}"])
+        return cells.with_note(show(freed), f"of {show(asked)} asked for")
+
+    return Column(label, lambda row: int(row[f"freed_{column}"]), cell, sort=column, numeric=True)
+
+
+def _pods(row: dict[str, Any]) -> str:
+    return html.link(cells.url("pods", show="live", override=row["override"], namespace=row["namespace"]), row["pods"])
+
+
+class Freed(ListPage):
+    template_name = "workloads/list.html"
+    title = "What overrides free"
+    intro = "Requests taken off the pods that are live now. A negative number means that an override added."
+    parent = ("workloads:usage", "Usage")
+    empty_title = "No live pod has been overridden"
+    empty_text = "Overrides apply to pods created after they are published, and not in audit mode."
+    columns = [
+        Column("Override", lambda row: row["override"], sort="override"),
+        Column("Namespace", lambda row: row["namespace"], sort="namespace"),
+        Column("Pods", lambda row: row["pods"], _pods, sort="pods", numeric=True),
+        _freed("CPU freed", "cpu", html.cpu),
+        _freed("Memory freed", "memory", html.memory),
+    ]
+
+    def get_rows(self) -> list[dict[str, Any]]:
+        return reports.freed_by("override", "namespace")
