@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ykconsole.engine import objects
 from ykconsole.engine.applications.core import Amounts
-from ykconsole.engine.applications.drift import Drift
+from ykconsole.engine.applications.drift import OutOfSync
 from ykconsole.engine.applications.history import Transition
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.engine.applications.reasons import Reason
@@ -194,7 +194,7 @@ class Application(models.Model):
 
     reason = models.TextField()
     reasons = ValueField[tuple[Reason, ...]](tuple[Reason, ...])
-    drift = ValueField[tuple[Drift, ...]](tuple[Drift, ...])
+    drift = ValueField[tuple[OutOfSync, ...]](tuple[OutOfSync, ...])
     out_of_sync = models.BooleanField()
     suspicions = ValueField[dict[str, datetime]](dict[str, datetime])
     checked_at = models.DateTimeField()

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ykconsole.engine.applications.admitted import Escape
 from ykconsole.engine.applications.core import Amounts
-from ykconsole.engine.applications.drift import Drift
+from ykconsole.engine.applications.drift import OutOfSync
 from ykconsole.engine.applications.history import Transition
 from ykconsole.engine.applications.lifecycle import State
 from ykconsole.engine.applications.reasons import Reason
@@ -52,7 +52,7 @@ class ApplicationRun(Payload):
     live_pods: int
     waiting_pods: int
     reason: Reason | None
-    drift: tuple[Drift, ...]
+    drift: tuple[OutOfSync, ...]
 
 
 class ApplicationDetail(ApplicationRun):

@@ -74,7 +74,7 @@ class Disagreement(NamedTuple):
         return f"{self.kind}/{self.uid}"
 
 
-class Drift(Struct, frozen=True):
+class OutOfSync(Struct, frozen=True):
     """A kind of disagreement that has outlasted normal lag."""
 
     kind: DriftKind
@@ -119,10 +119,10 @@ def disagreements(
         yield Disagreement(DriftKind.UNPLACED)
 
 
-def describe(confirmed: Sequence[Disagreement]) -> tuple[Drift, ...]:
-    def of_kind(kind: DriftKind) -> Drift:
+def describe(confirmed: Sequence[Disagreement]) -> tuple[OutOfSync, ...]:
+    def of_kind(kind: DriftKind) -> OutOfSync:
         what, advice = DRIFT_TEXTS[kind]
         pods = sorted(found.pod for found in confirmed if found.kind == kind and found.pod)
-        return Drift(kind, f"{what}: {first_of(pods)}." if pods else f"{what}.", advice)
+        return OutOfSync(kind, f"{what}: {first_of(pods)}." if pods else f"{what}.", advice)
 
     return tuple(map(of_kind, sorted({found.kind for found in confirmed})))

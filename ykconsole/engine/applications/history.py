@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct, structs
 
 from ykconsole.engine.applications.core import Amounts, CoreApplication
-from ykconsole.engine.applications.drift import GRACE, Drift, describe, disagreements
+from ykconsole.engine.applications.drift import GRACE, OutOfSync, describe, disagreements
 from ykconsole.engine.applications.feed import storable
 from ykconsole.engine.applications.lifecycle import OUTCOMES, State, core_history, core_state, shim_side
 from ykconsole.engine.applications.pending import Capacity, diagnose
@@ -64,7 +64,7 @@ class Record(Struct, kw_only=True):
 
     reason: str = ""
     reasons: tuple[Reason, ...] = ()
-    drift: tuple[Drift, ...] = ()
+    drift: tuple[OutOfSync, ...] = ()
     out_of_sync: bool = False
     suspicions: dict[str, datetime] = {}  # when each disagreement was first seen
     checked_at: datetime
