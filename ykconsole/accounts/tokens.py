@@ -29,7 +29,7 @@ def create_token(
     actor: Actor = COMMAND_LINE,
     service: bool = False,
 ) -> tuple[Token, str]:
-    """Return the token and its secret. It acts as the actor's user, unless it is for a service or there is none."""
+    """Return the token and its secret. Unless it is for a service, it belongs to the actor's user."""
     if days is not None and not 1 <= days <= MOST_DAYS:
         raise Invalid([Problem("days", f"must be from 1 to {MOST_DAYS}")])
     secret = f"yk_{secrets.token_urlsafe(32)}"

@@ -1,6 +1,7 @@
-"""Small pieces of markup, for table cells in Python and, through tags.py, for templates. All escape their text."""
+"""Small pieces of markup for table cells and, through tags.py, for templates. All escape their text."""
 
 import functools
+import itertools
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -51,7 +52,8 @@ def bar(value: float, total: float, mark: float | None = None, label: str = "", 
         format_html('<rect class="bar-mark" x="{}" width="2" height="100%"/>', percent(mark)) if mark else ""
     )
     return format_html(
-        '<svg class="bar" role="img"><title>{}</title><rect class="bar-{}" width="{}" height="100%"/>{}</svg>',
+        '<svg class="bar" role="img"><title>{}</title>'
+        '<rect class="bar-{}" width="{}" height="100%"/>{}</svg>',
         *(label or percent(value), tone, percent(value), tick),
     )
 
@@ -61,7 +63,7 @@ def duration(span: timedelta | float | None) -> str:
     if span is None:
         return BLANK
     seconds = abs(int(span.total_seconds() if isinstance(span, timedelta) else span))
-    for (unit, size), (next_unit, next_size) in zip(_TIME_UNITS, _TIME_UNITS[1:], strict=False):
+    for (unit, size), (next_unit, next_size) in itertools.pairwise(_TIME_UNITS):
         if seconds >= size:
             rest = seconds % size // next_size
             return f"{seconds // size}{unit}" + (f" {rest}{next_unit}" if rest else "")

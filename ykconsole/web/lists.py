@@ -34,10 +34,11 @@ class Column:
     sort: str = ""  # the field that the database sorts by; for a list, any name
     numeric: bool = False
 
-    def value_of(self, row: Any) -> Any:
+    @functools.cached_property
+    def value_of(self) -> Callable[[Any], Any]:
         if isinstance(self.value, str):
-            return operator.attrgetter(self.value)(row)
-        return self.value(row) if self.value else None
+            return operator.attrgetter(self.value)
+        return self.value or (lambda row: None)
 
     def render(self, row: Any) -> str:
         shown = self.cell(row) if self.cell else self.value_of(row)
@@ -69,7 +70,7 @@ class ListPage(TemplateView):
     intro = ""
     columns: Sequence[Column] = ()
     actions: Sequence[Action] = ()
-    search_fields: Sequence[str] = ()  # fields or lookups of a queryset; attributes of a list's rows
+    search_fields: Sequence[str] = ()  # fields of a queryset, or attributes of a list's rows
     filterset_class: Any = None  # django-filter's, for a queryset
     empty_title = "Nothing here yet"
     empty_text = ""  # what to do next
@@ -98,7 +99,8 @@ class ListPage(TemplateView):
         if self.filterset_class:
             filterset = self.filterset_class(request.GET, rows, request=request)
             filters, rows = filterset.form, filterset.qs if filterset.is_valid() else rows.none()
-        if words := self.search_fields and request.GET.get("q", "").strip():
+        words = request.GET.get("q", "").strip() if self.search_fields else ""
+        if words:
             rows = self.search(rows, words)
         sort = request.GET.get("sort", "")
         rows = _sorted(rows, columns, sort)

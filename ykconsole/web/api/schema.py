@@ -42,7 +42,7 @@ class Schema(AutoSchema):
         # The base class would take the keys of a bare schema for status codes.
         declared = self.get_response_serializers()
         if isinstance(declared, dict) and declared.keys() & {"$ref", "type", "anyOf"}:
-            return {"200": self._get_response_for_code(declared, "200")}  # type: ignore[no-untyped-call]
+            return {"200": self._get_response_for_code(declared, "200")}
         return super()._get_response_bodies(direction)
 
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
