@@ -1,6 +1,6 @@
 """Our webhook beside the two that it replaces, each on one core, over TLS and HTTP/1.1 keep-alive.
 
-Give each peer as a program, which is started and pinned here, or as the URL that takes its reviews. One that is
+Give each peer as a program, which is started and pinned here, or as the URL that takes its reviews. One
 given by URL must be pinned by you, and must know the namespaces bench-0 to bench-19 with OpenShift's label.
 """
 
@@ -117,7 +117,7 @@ def side_by_side(size: str, bodies: list[bytes], servers: dict[str, Server]) -> 
 
     for name, server in servers.items():
         answer = requests.post(server.url, json=json.loads(bodies[0]), verify=False, timeout=10).json()
-        assert answer["response"].get("patch"), f"{name} did not patch the pod: {answer}"
+        assert answer.get("response", {}).get("patch"), f"{name} did not patch the pod: {answer}"
         drive(server.url, bodies, os.getpid(), seconds=1)
 
     flat_out = rounds(seconds=3)
@@ -175,7 +175,7 @@ def register_chain(kube: ControlPlane, peers: dict[str, Server], namespace: str)
 def through_the_api_server(
     kube: ControlPlane, folder: Path, peers: dict[str, Server], rng: random.Random
 ) -> Iterator[Figure]:
-    """Dry-run creates, in turn with no webhook, with ours and with the chain. We leave two namespaces alone."""
+    """Dry-run creates with no webhook, ours and the chain in turn. We leave two namespaces alone."""
     namespaces = {"none": "ykconsole", OURS: NAMESPACES[0], "the two peers": "yunikorn"}
     kube.patch("/api/v1/namespaces/yunikorn", {"metadata": {"labels": {CRO_LABEL: "true"}}})
     register_chain(kube, peers, "yunikorn")

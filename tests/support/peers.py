@@ -86,6 +86,12 @@ class ClusterResourceOverride(Process):
         self.url = f"https://127.0.0.1:{port}{resource}"
         folder = kube.folder / f"cro-{port}"
         folder.mkdir()
+        # Its operator grants the same: the API server calls webhooks with no credentials.
+        rbac, group = "rbac.authorization.k8s.io/v1", "admission.autoscaling.openshift.io"
+        rule = {"apiGroups": [group], "resources": ["clusterresourceoverrides"], "verbs": ["create"]}
+        role, anyone = {"kind": "ClusterRole", "name": "cro"}, [{"kind": "User", "name": "system:anonymous"}]
+        kube.submit(manifest(rbac, "ClusterRole", "cro", rules=[rule]))
+        kube.submit(manifest(rbac, "ClusterRoleBinding", "cro", roleRef=role, subjects=anyone))
         self.ca_file = folder / "apiserver.crt"
         config = {"apiVersion": "v1", "kind": "ClusterResourceOverrideConfig", "spec": settings}
         (folder / "config.json").write_text(json.dumps(config))
@@ -99,7 +105,6 @@ class ClusterResourceOverride(Process):
                 f"--authentication-kubeconfig={kube.kubeconfig}",
                 f"--authorization-kubeconfig={kube.kubeconfig}",
                 "--authentication-skip-lookup",
-                f"--authorization-always-allow-paths=/readyz,{resource}",
             ],
             folder / "log",
             ready=lambda: _unverified_get(f"https://127.0.0.1:{port}/readyz").ok,

@@ -77,9 +77,8 @@ def _step(
         say(f"{setting}: {percent}% of {INPUTS[setting][0]} is {spell(value, binary)}")
         if clamped != value:
             floor = "LimitRange floor" if bounds.container.least else "default floor"
-            say(
-                f"Clamped to the {floor if clamped > value else 'LimitRange maximum'}, {spell(clamped, binary)}"
-            )
+            bound = floor if clamped > value else "LimitRange maximum"
+            say(f"Clamped to the {bound}, {spell(clamped, binary)}")
     return clamped
 
 
