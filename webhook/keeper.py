@@ -65,6 +65,7 @@ class Keeper:
             self._state.changed.clear()
             if heartbeat := time.monotonic() >= next_heartbeat:
                 next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+                self._state.counters.sample()
             if woken or heartbeat:
                 self._registered_for = None
             self._tend(heartbeat)
@@ -148,7 +149,9 @@ class Keeper:
             blacklist=site.blacklist,
             routing_yields_to=(self._enforced.site if self._enforced else site).routing_yields_to,
             overrides_yield_to=(self._enforced.site if self._enforced else site).overrides_yield_to,
-            reviews=sum(counters.mutations.copy().values()) + sum(counters.validations.copy().values()),
+            reviews=counters.reviews,
+            reviews_per_second=counters.reviews_per_second,
+            last_error_at=counters.last_error_at,
             errors=counters.errors,
             refusals=counters.mutations["refused"] + counters.validations["refused"],
         )
@@ -174,8 +177,8 @@ class Keeper:
 
 def _facts(replica: Replica) -> Replica:
     """Without what changes all the time, and can wait for the next heartbeat."""
-    moving = {"cache_age_seconds": 0, "reviews": 0, "errors": 0, "refusals": 0}
-    return msgspec.structs.replace(replica, seen_at=replica.started_at, **moving)
+    moving = dict.fromkeys(("cache_age_seconds", "reviews", "reviews_per_second", "errors", "refusals"), 0)
+    return msgspec.structs.replace(replica, seen_at=replica.started_at, last_error_at=None, **moving)
 
 
 def _attempt(task: str, step: Callable[[], object], last_error: str = "") -> str:

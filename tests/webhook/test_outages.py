@@ -49,8 +49,8 @@ def test_a_replica_is_replaced_and_the_ca_renewed_with_no_failed_create(fresh, t
         service.ports = [first.port]
         first.publish(ROUTING)
         with (
-            Traffic(fresh, fresh.namespace(), routed) as traffic,
             Webhook(tmp_path, fresh, **options) as second,
+            Traffic(fresh, fresh.namespace(), routed) as traffic,
         ):
             service.ports = [first.port, second.port]
             old = served(first).issuer

@@ -40,6 +40,8 @@ class Replica(Struct, frozen=True, kw_only=True):
     reviews: int = 0
     errors: int = 0
     refusals: int = 0
+    reviews_per_second: float = 0  # over about the last minute
+    last_error_at: datetime | None = None
 
     @property
     def stale(self) -> bool:
