@@ -27,6 +27,7 @@ def add_problems(form: BaseForm, problems: Iterable[Problem]) -> None:
 class FormPage(FormView):  # type: ignore[type-arg]
     """With no `form_class` it asks for a confirmation."""
 
+    http_method_names = ["get", "head", "post"]
     template_name = "web/form.html"
     form_class: Any = Form
     title = ""

@@ -28,6 +28,7 @@ SECTIONS = {
         Entry("Overrides", "policy:overrides", "sliders-horizontal"),
         Entry("Namespace patterns", "policy:patterns", "regex"),
         Entry("Routing and identity", "policy:settings", "route"),
+        Entry("Import and export", "policy:import", "upload"),
     ],
     "Changes": [
         Entry("Review and publish", "ui:review", "git-compare"),
