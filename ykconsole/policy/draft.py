@@ -183,7 +183,7 @@ class Edit:
         """An error of the edited row names its field. So does a clash of names, whichever row is blamed."""
         clash = finding.model == self.subject[0] and finding.field in ("name", "pattern")
         if clash or (finding.model, finding.row) == self.subject:
-            return Problem(finding.field, finding.problem.message)
+            return Problem(finding.field, finding.message)
         return Problem("", str(finding))
 
 

@@ -33,7 +33,12 @@ class Finding(Struct, frozen=True, array_like=True):
     field: str = ""  # the path within the row
 
     def __str__(self) -> str:
-        return ": ".join(part for part in (self.label, self.field, self.problem.message) if part)
+        return ": ".join(part for part in (self.label, self.field, self.message) if part)
+
+    @property
+    def message(self) -> str:
+        """Without the closing words that name the queue, since it is shown beside its row."""
+        return self.problem.message.removesuffix(f" ({self.label})")
 
     @property
     def is_error(self) -> bool:

@@ -50,7 +50,7 @@ class Rows(GenericViewSet[Any]):
         columns = {
             name: getattr(row, name) for name in ("id", *self.read_only, *self.links.__struct_fields__)
         }
-        problems = [Problem(f.field, f.problem.message, f.problem.severity) for f in found.get(row.pk, ())]
+        problems = [Problem(f.field, f.message, f.problem.severity) for f in found.get(row.pk, ())]
         return columns | row_fields(row) | {"problems": problems}
 
     def show_one(self, row: Any) -> dict[str, Any]:

@@ -70,10 +70,10 @@ class OverrideForm(PartForm):
             "publish this, or a change to which pods such an override reaches.",
         )
         return [
-            Section("", dict(basics)),
-            Section("Applies to", dict(reach), "All must match. An empty field matches everything."),
+            Section("", basics),
+            Section("Applies to", reach, "All must match. An empty field matches everything."),
             Section(
-                "Resources", dict(steps), "Applied in this order to each container. An empty step is skipped."
+                "Resources", steps, "Applied in this order to each container. An empty step is skipped."
             ),
             Section("SELinux", {"relabel": relabel}, folded=True),
         ]
@@ -88,7 +88,7 @@ class PatternForm(PartForm):
             "list": Choice("list", "List", LISTS.items()),
             "description": Text("description", "Description", "Why it is here, for whoever reads it next."),
         }
-        return [Section("", dict(fields))]
+        return [Section("", fields)]
 
 
 class SettingsForm(PartForm):
@@ -128,4 +128,4 @@ class SettingsForm(PartForm):
             "Trusted callers may put anybody's identity on a pod. Write one RE2 pattern a line, anchored "
             "with ^ and $. Only admins can change these settings."
         )
-        return [Section("Routing", dict(routing)), Section("Identity", dict(identity), note)]
+        return [Section("Routing", routing), Section("Identity", identity, note)]

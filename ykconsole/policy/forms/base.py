@@ -2,7 +2,7 @@
 form cannot spell, such as an empty map, survives it."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from ykconsole.policy.forms.inputs import Input, Path
 @dataclass
 class Section:
     legend: str
-    fields: dict[str, forms.Field]
+    fields: Mapping[str, forms.Field]
     note: str = ""
     folded: bool = False  # until one of its fields has a value or an error
 
@@ -56,12 +56,14 @@ class PartForm(forms.Form):
             if name is None:
                 self.add_error(None, str(problem))
                 continue
-            rest = problem.path.removeprefix(self._paths()[name]).removeprefix(".")
-            self.add_error(name, f"{rest}: {problem.message}" if rest[:1].isalpha() else problem.message)
+            _, found, key = problem.path.partition(f"{self._paths()[name]}.")
+            self.add_error(name, f"{key}: {problem.message}" if found else problem.message)
 
     def field_at(self, path: str) -> str | None:
-        """The field with the longest path that leads to this one."""
+        """A field that was changed within this path, or else the one whose path leads closest to it."""
         paths = self._paths()
+        if within := [name for name in self.changed_data if paths[name].startswith(f"{path}.")]:
+            return within[0]
         leading = (name for name, start in paths.items() if f"{path}.".startswith((f"{start}.", f"{start}[")))
         return max(leading, key=lambda name: len(paths[name]), default=None)
 

@@ -22,7 +22,7 @@ from ykconsole.policy.forms.inputs import (
 
 Fields = dict[str, forms.Field]
 
-UNITS = "CPU in whole cores or thousandths (4, 500m); memory in whole units (16Gi, 1536Mi)."
+UNITS = "Whole numbers only: 4 or 500m for CPU, 1536Mi for memory, nvidia.com/gpu=2 for anything else."
 RULE_KINDS = {
     "provided": "provided: the queue that the pod asks for",
     "user": "user: a queue named after the submitter",
@@ -36,7 +36,7 @@ def _amounts(name: str, path: Path, label: str) -> Fields:
         f"{name}_vcore": Text((*path, "vcore"), f"{label} CPU", width=3),
         f"{name}_memory": Text((*path, "memory"), f"{label} memory", width=4),
         f"{name}_other": Pairs(
-            path, f"{label}, other", width=5, besides=("vcore", "memory"), placeholder="nvidia.com/gpu=2"
+            path, f"{label}, other", width=5, besides=("vcore", "memory"), placeholder="name=amount"
         ),
     }
 
@@ -100,7 +100,7 @@ class QueueForm(TreeForm):
             "admin_users": AclHalf("adminacl", "Users who administer", 0, width=6),
             "admin_groups": AclHalf("adminacl", "Groups that administer", 1, width=6),
         }
-        template = _capacity("child_", ("childtemplate",)) | _properties("child_", ("childtemplate",))
+        template, note = ("childtemplate",), "For the leaves that placement rules create below this queue."
         return [
             Section("", basics),
             Section("Capacity", _capacity("", ()), f"{UNITS} Leave a field empty for no bound."),
@@ -110,9 +110,8 @@ class QueueForm(TreeForm):
                 "Names with commas between, or * for everyone. Access to a queue opens every queue below it.",
             ),
             Section("Properties", _properties("", ()), "Most pass down to the queues below.", folded=True),
-            Section(
-                "Child template", template, "For the leaves that rules create below this queue.", folded=True
-            ),
+            Section("Child template: capacity", _capacity("child_", template), note, folded=True),
+            Section("Child template: properties", _properties("child_", template), note, folded=True),
         ]
 
 

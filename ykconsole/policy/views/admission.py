@@ -71,7 +71,7 @@ class OverrideList(RowList):
             return format_html_join("", '<div class="text-nowrap">{}</div>', zip(_effects(row)))
 
         def name(row: Override) -> str:
-            note = '{}<div class="small text-body-secondary">{}</div>'
+            note = '{}<div class="small text-body-secondary d-none d-md-block">{}</div>'
             return format_html(note, self.link(row), row.description)
 
         return [

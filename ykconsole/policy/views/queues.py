@@ -26,7 +26,7 @@ class QueueTree(PartitionPage):
 
     title = "Queues"
     intro = (
-        "What each queue is guaranteed, the most that it may use, and what it has left to give its children."
+        "What each queue is guaranteed, may use at most, and has left to give."
     )
     actions = [Action("Partitions", reverse_lazy("policy:partitions"), "layers", "viewer", False), IMPORT]
 
