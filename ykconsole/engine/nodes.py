@@ -141,6 +141,8 @@ def compose(text: str | bytes, max_values: int = MAX_VALUES) -> list[Node]:
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(part for part in (error.context, error.problem) if part)
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "nesting depth" in cause:  # the scanner looks ahead, so may meet its own limit first
+            raise _too_deep(line) from None
         if composer.found:
             raise _refusal(
                 f"is not valid YAML after its first document: {cause}", line, Unsupported

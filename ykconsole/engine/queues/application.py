@@ -8,13 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from ykconsole.engine import quantity
-from ykconsole.engine.objects import USER_INFO, USERNAME, YUNIKORN, Namespace
+from ykconsole.engine.objects import QUEUE, TASK_GROUPS, USER_INFO, USERNAME, YUNIKORN, Namespace
 from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to
 
 NOBODY = "nobody"
-QUEUE = YUNIKORN + "queue"
 PARENT_QUEUE = YUNIKORN + "parentqueue"
-TASK_GROUPS = YUNIKORN + "task-groups"
 GANG_PARAMETERS = YUNIKORN + "schedulingPolicyParameters"
 QUOTA = YUNIKORN + "namespace.quota"
 GUARANTEED = YUNIKORN + "namespace.guaranteed"

@@ -4,13 +4,16 @@ import base64
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from ykconsole.engine.nodes import MAX_BYTES, Unsupported
 from ykconsole.engine.problems import Invalid, Problem
-from ykconsole.engine.queues.text import BUILT_IN
+from ykconsole.engine.queues.model import SchedulerConfig
+from ykconsole.engine.queues.text import BUILT_IN, render
 
 DEFAULTS = "yunikorn-defaults"
 CONFIGS = "yunikorn-configs"
@@ -86,3 +89,13 @@ def to_write(key: str, text: str, configs: ConfigMap | None = None) -> dict[str,
         raise Invalid([Problem("", f"the queues take {sizes}; {CONFIGS} has room for {max(room, 0):,}")])
     plain: dict[str, str | None] = {name: None for name in (key, packed_key) if name == key or name in data}
     return {"data": plain, "binaryData": stale | {packed_key: base64.b64encode(packed).decode()}}
+
+
+def check_fits(config: SchedulerConfig, path: str = "") -> Iterator[Problem]:
+    """Whether the document can be written at all. Rendering is slow, so is left to close calls."""
+    content = msgspec.json.encode(config)
+    if len(content) > MAX_BYTES // 8 or len(zlib.compress(content, 1)) > MAX_STORED_BYTES // 3:
+        try:
+            to_write("queues.yaml", render(config))
+        except Invalid as error:
+            yield from (Problem(path, problem.message) for problem in error.problems)

@@ -89,7 +89,8 @@ def _check(document: Effective, reloaded_from: Effective | None) -> Iterator[Pro
     config, problems = _examine(document.text)
     if not document.source:
         problems.append(Problem("", "is empty, so the built-in queues load, which admit everyone", "warning"))
-    if reloaded_from and config and all(problem.severity == "warning" for problem in problems):
+    whole = all(problem.severity == "warning" or isinstance(problem, UnknownKey) for problem in problems)
+    if reloaded_from and config and whole:
         problems += _compare(_examine(reloaded_from.text), config)
     return (replace(problem, source=document.key) for problem in problems)
 

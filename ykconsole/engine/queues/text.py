@@ -1,18 +1,16 @@
 """queues.yaml as text: reading it, writing it, and the checksum by which the scheduler names it."""
 
 import hashlib
-import re
-from typing import Any
 
 import msgspec
-import yaml
-from yaml import Node, ScalarEvent
+from yaml import Node
 
-from ykconsole.engine.decoding import BOOLEANS, decode
-from ykconsole.engine.nodes import MAX_VALUES, NULLS, Unsupported, compose, is_null, line_of, locate
+from ykconsole.engine.decoding import decode
+from ykconsole.engine.nodes import MAX_VALUES, Unsupported, compose, is_null, line_of, locate
 from ykconsole.engine.problems import Invalid, Problem, refuse_errors
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.engine.queues.validate import check_scheduler
+from ykconsole.engine.writing import dump
 
 # What the scheduler loads when it is given no text. Spacing matters, since its checksum is reported.
 BUILT_IN = """
@@ -27,8 +25,8 @@ partitions:
         submitacl: '*'
 """
 
-_MARKER = "checksum: "
-_is_word = re.compile(r"[A-Za-z_][A-Za-z0-9_./@-]*|[1-9][0-9]{0,14}(?:[mkMGTPE]|[KMGTPE]i)?").fullmatch
+# The scheduler leaves this and the next 64 bytes out of the checksum, so would miss a change there.
+_MARKER = b"checksum: "
 
 
 class _File(SchedulerConfig, frozen=True):
@@ -92,52 +90,14 @@ def read_queues(text: str | bytes) -> tuple[SchedulerConfig, list[Problem]]:
 
 
 def render(config: SchedulerConfig) -> str:
-    """The same text for equal configurations, which Go reads back exactly, whatever the strings hold."""
-    text: str = yaml.emit(_events(config), Dumper=yaml.CSafeDumper, width=-1, allow_unicode=True)
-    # The scheduler hashes nothing of the 64 bytes after the marker, so would miss a change there.
-    # It can only be inside double quotes, where an escaped space means the same.
-    return text.replace(_MARKER, r"checksum:\x20")
-
-
-_MAPPING = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()
-_LIST = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
-
-
-def _events(config: SchedulerConfig) -> list[yaml.Event]:
-    events: list[yaml.Event] = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
-    scalars: dict[str, yaml.Event] = {}
-
-    def add(value: Any) -> None:
-        if type(value) is str:
-            if value not in scalars:
-                plain = _is_word(value) and not (
-                    value in NULLS or value in BOOLEANS or value.endswith("checksum")
-                )
-                scalars[value] = ScalarEvent(None, None, (True, True), value, style="" if plain else '"')
-            events.append(scalars[value])
-        elif type(value) is dict:
-            events.append(_MAPPING[0])
-            for key, item in value.items():
-                add(key)
-                add(item)
-            events.append(_MAPPING[1])
-        elif type(value) in (list, tuple):
-            events.append(_LIST[0])
-            for item in value:
-                add(item)
-            events.append(_LIST[1])
-        else:
-            events.append(ScalarEvent(None, None, (True, True), str(value).lower()))
-
-    add(msgspec.to_builtins(config, order="deterministic"))
-    return [*events, yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
+    """The same text for equal configurations."""
+    return dump(msgspec.to_builtins(config, order="deterministic"))
 
 
 def checksum(text: str) -> str:
     """What the scheduler reports once it has loaded this text."""
-    content, marker = text.encode(errors="surrogateescape"), _MARKER.encode()
-    if marker in content:
-        content = content.replace(
-            (marker + content.split(marker, 2)[1]).rstrip(b"\n")[: len(marker) + 64], b""
-        )
+    content = text.encode(errors="surrogateescape")
+    if _MARKER in content:
+        marked = _MARKER + content.split(_MARKER, 2)[1]
+        content = content.replace(marked.rstrip(b"\n")[: len(_MARKER) + 64], b"")
     return hashlib.sha256(content).hexdigest().upper()
