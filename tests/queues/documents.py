@@ -301,7 +301,7 @@ class Maker(random.Random):
         return self.pick([policy], ["fair"])
 
     def document(self):
-        """The text, and whether a scheduler survives loading it between others: no partition may come or go."""
+        """The text, and whether a scheduler survives a reload of it: no partition may come or go."""
         self.crowded = self.choice(["", "", "quotas", "limits"])
         self.oddity = self.choice([0.002, 0.01] if self.crowded else [0.005, 0.01, 0.03, 0.05])
         partitions, reloadable = [self.partition()], True

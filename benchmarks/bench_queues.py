@@ -1,0 +1,117 @@
+"""Reading, checking and writing a queue document, and placing applications with it."""
+
+import argparse
+import json
+import random
+import tracemalloc
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from benchmarks.figures import Figure, median_ms
+from ykconsole.engine.objects import USER_INFO, Namespace
+from ykconsole.engine.queues import configmaps, guard, text
+from ykconsole.engine.queues.application import PARENT_QUEUE, application_of
+from ykconsole.engine.queues.capacity import capacities
+from ykconsole.engine.queues.meaning import meaning
+from ykconsole.engine.queues.placement import Placer
+
+TEAMS_PER_DEPARTMENT = 49
+PODS = 5_000
+
+RULES = [
+    {"name": "provided", "filter": {"groups": ["^group-"]}},
+    {
+        "name": "tag",
+        "value": "namespace",
+        "create": True,
+        "parent": {"name": "tag", "value": "namespace.parentqueue"},
+    },
+    {"name": "user", "create": True, "parent": {"name": "fixed", "value": "root.department-0"}},
+]
+
+
+def queue_document(count: int, chance: random.Random) -> str:
+    """Departments of teams. Every queue has a quota and an access list; some have properties and limits."""
+
+    def queue(name: str, least: int) -> dict[str, object]:
+        cores = chance.randint(least, 2 * least)
+        settings: dict[str, object] = {
+            "name": name,
+            "submitacl": f"user-{chance.randrange(count)} group-{chance.randrange(20)}",
+            "resources": {
+                "guaranteed": {"vcore": f"{cores}", "memory": f"{4 * cores}Gi"},
+                "max": {"vcore": f"{2 * cores}", "memory": f"{8 * cores}Gi"},
+            },
+        }
+        if chance.random() < 0.2:
+            settings["properties"] = {"priority.offset": str(chance.randrange(100))}
+        if least < 100 and chance.random() < 0.1:
+            settings["limits"] = [{"users": ["*"], "maxresources": {"vcore": f"{cores}"}}]
+        return settings
+
+    departments = [
+        queue(f"department-{number}", 10_000)
+        | {"parent": True, "queues": [queue(f"team-{team}", 50) for team in range(TEAMS_PER_DEPARTMENT)]}
+        for number in range(count // (TEAMS_PER_DEPARTMENT + 1))
+    ]
+    partition = {
+        "name": "default",
+        "placementrules": RULES,
+        "queues": [{"name": "root", "queues": departments}],
+    }
+    return yaml.dump({"partitions": [partition]}, Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
+def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
+    chance = random.Random(options.seed)
+    for count in (500, 5_000):
+        document = queue_document(count, chance)
+        yield from _documents(count, document)
+        yield from _placements(count, document, chance)
+
+
+def _documents(count: int, document: str) -> Iterator[Figure]:
+    config, _ = text.read_queues(document)
+    useless = document.replace("vcore", "cpu")
+    old, new = (
+        configmaps.to_write("queues.yaml", version) for version in (document, document + "# edited\n")
+    )
+    for name, job, target in (
+        ("Read and validate", lambda: text.read_queues(document), 500 if count == 5_000 else None),
+        ("The same with two warnings for each queue", lambda: text.read_queues(useless), None),
+        ("Render", lambda: text.render(config), None),
+        ("Digest of meaning", lambda: meaning(config), None),
+        ("Capacity of every queue", lambda: capacities(config.partitions[0]), None),
+        ("Guard a ConfigMap edit", lambda: guard.judge(configmaps.CONFIGS, old, new, None), None),
+        ("Build the placer", lambda: Placer(config), None),
+    ):
+        yield Figure(f"{name}, {count:,} queues", median_ms(job), "ms", at_most=target)
+
+
+def _placements(count: int, document: str, chance: random.Random) -> Iterator[Figure]:
+    config = text.parse_queues(document)
+    tracemalloc.start()
+    placer = Placer(config)
+    yield Figure(f"Placer's memory, {count:,} queues", tracemalloc.get_traced_memory()[0] / 1e6, "MB")
+    tracemalloc.stop()
+
+    def pod() -> tuple[Namespace, dict[str, str], dict[str, str]]:
+        department = f"root.department-{chance.randrange(count // (TEAMS_PER_DEPARTMENT + 1))}"
+        team = f"team-{chance.randrange(2 * TEAMS_PER_DEPARTMENT)}"
+        groups = [f"group-{number}" for number in chance.sample(range(20), 3)]
+        return (
+            Namespace(name=team, annotations={PARENT_QUEUE: department}),
+            {"queue": f"{department}.{team}"} if chance.random() < 0.3 else {},
+            {USER_INFO: json.dumps({"user": f"user-{chance.randrange(count)}", "groups": groups})},
+        )
+
+    pods = [pod() for _ in range(PODS)]
+    applications = [application_of(*details) for details in pods]
+    for name, job in (
+        ("Read a pod's application", lambda: [application_of(*details) for details in pods]),
+        ("Place an application", lambda: [placer.place(application) for application in applications]),
+        ("The same with reasons", lambda: [placer.place(application, []) for application in applications]),
+    ):
+        yield Figure(f"{name}, {count:,} queues", median_ms(job) * 1000 / PODS, "µs")

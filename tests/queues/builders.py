@@ -1,0 +1,30 @@
+"""Short ways to write queue documents in tests."""
+
+import yaml
+
+from ykconsole.engine.queues.text import examine, parse_queues
+
+BY_NAMESPACE = {"name": "tag", "value": "namespace", "create": True}
+
+
+def queue(name, *children, **settings):
+    return {"name": name, **settings} | ({"queues": list(children)} if children else {})
+
+
+def fixed(value, **settings):
+    return {"name": "fixed", "value": value, **settings}
+
+
+def document(*queues, rules=(), root=None, **partition):
+    """`root` holds the root queue's settings; by default it admits everyone."""
+    top = queue("root", *queues) | ({"submitacl": "*"} if root is None else root)
+    body = {"name": "default", **partition, "placementrules": list(rules), "queues": [top]}
+    return yaml.safe_dump({"partitions": [body]}, sort_keys=False)
+
+
+def config(*queues, **settings):
+    return parse_queues(document(*queues, **settings))
+
+
+def found(text, severity):
+    return [problem for problem in examine(text)[1] if problem.severity == severity]
