@@ -13,7 +13,7 @@ from typing import Any
 from kombu.transport import virtual
 
 
-class Channel(virtual.Channel):  # type: ignore[misc]
+class Channel(virtual.Channel):
     def _folder(self, queue: str) -> Path:
         return Path(self.connection.client.transport_options["folder"], queue)
 
@@ -40,7 +40,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return len(self._waiting(queue))
 
 
-class Transport(virtual.Transport):  # type: ignore[misc]
+class Transport(virtual.Transport):
     Channel = Channel
     driver_type = driver_name = "folder"
     polling_interval = 0.05

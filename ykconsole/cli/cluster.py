@@ -33,7 +33,7 @@ def _describe(now: "DeliveryStatus") -> str:
     summary = f"{now.revision}, {now.state}{' (stale)' if now.stale else ''}"
     rows = [("Revision", summary if now.revision else "none published")]
     for target in now.targets:
-        state = "nothing to deliver" if target.state == "none" else target.state
+        state: str = "nothing to deliver" if target.state == "none" else target.state
         place = f": {target.location}" if target.location else ""
         rows.append((target.name.title(), f"{state}{stale(target.stale, target.checked_at)}{place}"))
         if target.cause:

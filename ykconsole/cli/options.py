@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -90,17 +89,13 @@ def read_files(names: Iterable[str]) -> list[tuple[str, bytes]]:
     names = list(names)
     if names.count("-") > 1:
         raise click.UsageError("standard input (-) can be read only once")
-    return [
-        ("standard input", click.get_binary_stream("stdin").read(MOST_BYTES_READ))
-        if name == "-"
-        else (click.format_filename(name), _read(Path(name)))
-        for name in names
-    ]
+    return [("standard input" if name == "-" else click.format_filename(name), _read(name)) for name in names]
 
 
-def _read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MOST_BYTES_READ)
+def _read(name: str) -> bytes:
+    with click.open_file(name, "rb") as file:
+        content: bytes = file.read(MOST_BYTES_READ)
+        return content
 
 
 def warn(warnings: Iterable[object]) -> None:

@@ -83,7 +83,8 @@ def free_address(host: str, port: int, port_option: str) -> str:
         family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         socket.create_server(address[:2], family=family).close()
     except (OSError, UnicodeError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        number = getattr(error, "errno", None) or 0  # negative for a name that does not resolve
+        cause = os.strerror(number) if number > 0 else error
         raise click.ClickException(
             f"cannot listen on {host} port {port}: {cause}. Change {port_option} or --bind."
         ) from None

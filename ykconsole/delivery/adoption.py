@@ -52,8 +52,7 @@ def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = 
 
     with draft.locked():
         before = draft.read_draft()
-        policy, warnings = apply_objects(replace(before, scheduler=None), objects)
-        policy = replace(policy, scheduler=before.scheduler)
+        policy, warnings = apply_objects(before, objects) if objects else (before, [])
         if live.source:
             policy, seen = replace(policy, scheduler=queues), {QUEUES: meaning(queues)}
             adopted.insert(0, f"the queues in {namespace}/{live.source}")

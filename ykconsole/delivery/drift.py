@@ -74,7 +74,7 @@ def _readable(target: Target) -> Policy | None:
     """The target's content as a policy: for the queues, one with only a scheduler section."""
     if target.name == QUEUES:
         config = read_live_queues(target.content)[0] if target.content else None
-        return config and Policy(scheduler=config)
+        return Policy(scheduler=config) if config else None
     try:
         return parse_policy(target.content).policy
     except Invalid:

@@ -10,15 +10,14 @@ from msgspec import Struct
 
 from ykconsole.cluster.replicas import Replica
 from ykconsole.delivery.judging import judge, replicas_in
-from ykconsole.delivery.models import POLICY, TARGETS, Clearance, Delivery, Report, Target, TaskRun
+from ykconsole.delivery.models import POLICY, TARGETS, Clearance, Delivery, Report, Target
+from ykconsole.delivery.worker_health import WorkerStatus, worker_status
 from ykconsole.policy.models import Revision
 
 # "none": there is nothing to deliver. Drift is a kind of "saved" that needs an admin.
 State = Literal["none", "drift", "saved", "written", "loaded"]
 
 STALE_AFTER = timedelta(seconds=30)
-# A full read of a large cluster may take a minute or two.
-TASK_SLACK = {"delivery": STALE_AFTER, "observation": timedelta(minutes=3)}
 TONES = {"none": "secondary", "drift": "danger", "saved": "warning", "written": "info", "loaded": "success"}
 NO_WORKER = "No worker is delivering: check that one runs, and that it reaches the broker."
 
@@ -62,6 +61,8 @@ class ReplicaStatus(Struct, kw_only=True, rename="camel"):
     routing_yields_to: str
     overrides_yield_to: str
     reviews: int
+    reviews_per_second: float
+    last_error_at: datetime | None
     errors: int
     refusals: int
 
@@ -70,21 +71,6 @@ class ReplicaStatus(Struct, kw_only=True, rename="camel"):
         return [
             fault for fault in (self.policy_error, self.certificate_error, self.registration_error) if fault
         ]
-
-
-class TaskStatus(Struct, rename="camel"):
-    name: str
-    host: str
-    ended_at: datetime
-    error: str
-    overdue: bool
-
-
-class WorkerStatus(Struct, rename="camel"):
-    healthy: bool  # every task has completed lately, without an error
-    delivering: bool
-    last_completed_at: datetime | None
-    tasks: list[TaskStatus]
 
 
 class StandDown(Struct, rename="camel"):
@@ -208,27 +194,6 @@ def _replica_status(replica: Replica, digest: str) -> ReplicaStatus:
 
 def _is_old(moment: datetime | None) -> bool:
     return moment is None or timezone.now() - moment > STALE_AFTER
-
-
-def worker_status() -> WorkerStatus:
-    now, runs = timezone.now(), list(TaskRun.objects.order_by("name"))
-    tasks = [
-        TaskStatus(
-            run.name,
-            run.host,
-            run.ended_at,
-            run.error,
-            overdue=now - run.ended_at > timedelta(seconds=run.period_seconds) + TASK_SLACK[run.lane],
-        )
-        for run in runs
-    ]
-    delivering = any(task.name == "delivery.deliver" and not (task.overdue or task.error) for task in tasks)
-    return WorkerStatus(
-        healthy=delivering and not any(task.overdue or task.error for task in tasks),
-        delivering=delivering,
-        last_completed_at=max((task.ended_at for task in tasks if not task.error), default=None),
-        tasks=tasks,
-    )
 
 
 def _standing_down(replicas: list[ReplicaStatus]) -> list[StandDown]:

@@ -216,10 +216,13 @@ def _write_keys(
     kube: Kube, namespace: str, name: str, read: Json | None, keys: dict[str, dict[str, str | None]]
 ) -> None:
     """A merge patch, so keys that are not ours stay."""
+    path = configmap_path(namespace, name)
     if read:
         condition = {"resourceVersion": read["metadata"]["resourceVersion"]}
-        kube.patch(configmap_path(namespace, name), {"metadata": condition, **keys})
+        kube.patch(path, {"metadata": condition, **keys})
         return
     present = {part: {k: v for k, v in values.items() if v is not None} for part, values in keys.items()}
-    configmap = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, **present}
-    kube.create(configmap_path(namespace), configmap)
+    # RBAC can limit an apply to one name, but not a POST. No object has this version, so one that
+    # has appeared meanwhile is a conflict.
+    metadata = {"name": name, "resourceVersion": "1"}
+    kube.apply(path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **present})

@@ -46,7 +46,6 @@ def confirm_scheduler() -> None:
 
 @receiver(task_ended)
 def record_run(sender: Periodic, error: Exception | None, **_: Any) -> None:
-    """A worker's health is judged by what it finishes: its process may be alive and consume nothing."""
     problem = storable(f"{type(error).__name__}: {error}"[:500]) if error else ""
     last_time, last_problem = _recorded.get(sender.name, (0, None))
     if problem == last_problem and time.monotonic() - last_time < RUN_PRECISION_SECONDS:

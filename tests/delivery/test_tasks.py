@@ -1,0 +1,94 @@
+"""Nudges, the embedded broker and the locks."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from queue import Empty
+
+import pytest
+from kombu import Connection
+
+from tests.support.processes import eventually
+from ykconsole.celery import Periodic, app, exclusive, task_ended
+
+
+def channel(folder):
+    options = {"folder": str(folder)}
+    return Connection(transport="ykconsole.broker:Transport", transport_options=options).channel()
+
+
+@pytest.fixture
+def declare(monkeypatch, environment, request):
+    monkeypatch.setattr(Periodic, "declared", {})
+    monkeypatch.setattr(task_ended, "receivers", [])
+
+    def periodic(function):
+        function.__name__ = request.node.name
+        return Periodic(function, 1, "observation", alone=True)
+
+    return periodic
+
+
+def test_readers_that_race_with_writers_get_each_message_whole_and_once(tmp_path):
+    count, taken = 600, []
+
+    def write(numbers):
+        writer = channel(tmp_path)
+        for number in numbers:
+            writer._put("q", {"number": number, "padding": "x" * 20_000})
+
+    def read(reader):
+        def take():
+            try:
+                while True:
+                    taken.append(reader._get("q")["number"])
+            except Empty:
+                return len(taken) >= count
+
+        eventually(take, interval=0)
+
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [pool.submit(read, channel(tmp_path)) for _ in range(2)]
+        jobs += [pool.submit(write, range(start, count, 2)) for start in range(2)]
+    assert [job.result() for job in jobs] == [None] * 4
+    assert sorted(taken) == list(range(count))
+
+
+def test_a_message_cut_short_is_dropped(tmp_path):
+    broker = channel(tmp_path)
+    broker._put("q", {"number": 1})
+    (tmp_path / "q/0.json").touch()
+    assert broker._get("q") == {"number": 1}
+    assert broker._size("q") == 0
+
+
+def test_nudges_do_not_pile_up_while_no_worker_runs(declare):
+    task = declare(lambda: None)
+    assert all(task.nudge() for _ in range(20))
+    assert channel(app.conf.broker_transport_options["folder"])._size(task.name) == 1
+
+
+def test_messages_during_a_run_add_up_to_one_more_run(declare, db):
+    runs = []
+
+    def work():
+        runs.append(threading.current_thread())
+        if len(runs) == 1:
+            with ThreadPoolExecutor(5) as pool:
+                for _ in range(5):
+                    pool.submit(task._serve)
+
+    task = declare(work)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(task._serve).result()
+    assert len(runs) == 2
+    assert len(set(runs)) == 1
+
+
+def test_a_run_is_skipped_while_another_worker_is_in_it(declare):
+    runs = []
+    task = declare(lambda: runs.append(1))
+    with exclusive(task.name) as held:
+        task()
+    assert (held, runs) == (True, [])
+    task()
+    assert runs == [1]
