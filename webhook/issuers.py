@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from webhook.certificates import Pair, Unusable, issue, new_authority, read_pair
 from ykconsole.cluster.files import write_private
-from ykconsole.cluster.kube import Json, Kube
+from ykconsole.cluster.kube import ONLY_IF_ABSENT, Json, Kube
 from ykconsole.cluster.watch import Cache, Named, Versioned
 
 logger = logging.getLogger(__name__)
@@ -67,16 +67,16 @@ class SecretStore:
         secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self.cache = Cache(kube, secrets, _Secret, lambda *_: changed(), CA_SECRET)
         self._kube, self._path = kube, f"{secrets}/{CA_SECRET}"
-        self._version = ""
+        self._version = ONLY_IF_ABSENT
 
     def load(self, uncached: bool) -> tuple[bytes, bytes]:
         secret: _Secret | None = self._kube.find(self._path, _Secret) if uncached else self.cache.only()
-        self._version = secret.metadata.resource_version if secret else ""
+        self._version = secret.metadata.resource_version if secret else ONLY_IF_ABSENT
         data = secret.data if secret else {}
         return data.get("tls.crt", b""), data.get("tls.key", b"")
 
     def save(self, authority: Pair) -> None:
-        """Two replicas that find no Secret may both write one. The loser moves to the other's CA."""
+        """Raises Conflict if another replica has written one since `load`."""
         metadata: Json = {"name": CA_SECRET, "resourceVersion": self._version}
         data = {"tls.crt": authority.chain, "tls.key": authority.key}  # bytes are sent as base64
         self._kube.apply(

@@ -5,7 +5,7 @@ import logging
 
 import msgspec
 
-from ykconsole.cluster.kube import Json, Kube
+from ykconsole.cluster.kube import ONLY_IF_ABSENT, Json, Kube
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,9 @@ class Configuration:
 
     def __init__(self, kube: Kube, kind: str) -> None:
         self._kube, self._kind, self._path = kube, kind, f"{collection(kind)}/{NAME}"
-        self._live: Json = kube.find(self._path) or {"metadata": {"name": NAME}}
+        self._live: Json = kube.find(self._path) or {
+            "metadata": {"name": NAME, "resourceVersion": ONLY_IF_ABSENT}
+        }
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -73,7 +75,7 @@ class Configuration:
         if owners:
             metadata["ownerReferences"] = owners
         body = {"apiVersion": API_VERSION, "kind": self._kind, "metadata": metadata, "webhooks": entries}
-        # Only apply can create under a role limited to one name; only replace drops what others have added.
-        send = self._kube.replace if "resourceVersion" in metadata else self._kube.apply
+        # Unlike apply, replace drops what others have added to an entry.
+        send = self._kube.replace if "uid" in metadata else self._kube.apply
         self._live = send(self._path, body)
         logger.info("Wrote %s %s", self._kind, NAME, extra={"revision": self.revision})

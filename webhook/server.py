@@ -29,6 +29,8 @@ def serve(environment: Environment, options: Options) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
     os.environ["DJANGO_SETTINGS_MODULE"] = "webhook.settings"
+    # DRF imports this if it can, and with it 12 MB of database driver.
+    sys.modules["django.contrib.postgres"] = None  # type: ignore[assignment]
     django.setup()
     # These import DRF, which reads the settings.
     from webhook.keeper import Keeper

@@ -15,12 +15,12 @@ class Snapshot:
     def __init__(self, published: Published, site: Site, no_preemption: frozenset[str]) -> None:
         self.published, self.site, self.no_preemption = published, site, no_preemption
         self.rules = Rules(published.policy, published.revision, site, no_preemption)
-        self._scopes: dict[str, tuple[Namespace, Scope]] = {}
+        self._scopes: dict[str, Scope] = {}
 
     def scope(self, namespace: Namespace) -> Scope:
         found = self._scopes.get(namespace.name)
-        if found is None or found[0] is not namespace:
+        if found is None or found.namespace is not namespace:
             if len(self._scopes) >= MAX_SCOPES:
                 self._scopes.clear()
-            found = self._scopes[namespace.name] = namespace, self.rules.scope(namespace)
-        return found[1]
+            found = self._scopes[namespace.name] = self.rules.scope(namespace)
+        return found

@@ -25,6 +25,7 @@ MAX_BODY_BYTES = 7 << 20
 # A larger body is counted against the budget as it arrives, and is decided off the I/O thread.
 SMALL_BODY_BYTES = 256 << 10
 BUDGET_BYTES = 48 << 20
+MAX_HELD = 4000
 BODY_SECONDS = 3
 
 TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES >> 20} MiB."
@@ -109,13 +110,18 @@ class Exchange:
             self._queue(body)
 
     def hold(self, size: int) -> bool:
+        """Count the body against the budget, or refuse it. Large bodies cannot crowd out small ones."""
         held = self.door.transport.held
         held[self] = size
-        return size <= SMALL_BODY_BYTES or sum(held.copy().values()) <= BUDGET_BYTES
+        budget = BUDGET_BYTES if size > SMALL_BODY_BYTES else 2 * BUDGET_BYTES
+        # The sweeper may have refused it just now, and must not leave it counted.
+        if len(held) > MAX_HELD or sum(held.copy().values()) > budget or self.refused:
+            self.refuse(503, "Too many large or slow calls are in progress.")
+        return not self.refused
 
     def _queue(self, body: bytes) -> None:
-        self.hold(len(body))
-        self.door.transport.pools[self.scope.path].submit(self._decide, body)
+        if self.hold(len(body)):
+            self.door.transport.pools[self.scope.path].submit(self._decide, body)
 
     def _decide(self, body: bytes) -> None:
         try:
@@ -144,10 +150,10 @@ class Exchange:
             self.protocol.write_bytes(response.status_code, headers, response.content)
 
     def refuse(self, code: int, message: str) -> None:
+        again, self.refused = self.refused, True
         self.door.transport.held.pop(self, None)
-        if self.refused:
+        if again:
             return
-        self.refused = True
         self.door.transport.counters.failed_calls[code] += 1
         answer = ReviewRenderer().render(refusal("", code, message))
         self.protocol.write_bytes(code, [("content-type", JSON), ("connection", "close")], answer)
@@ -189,7 +195,7 @@ class Upload:
             if self._body.tell() > MAX_BODY_BYTES:
                 self._refuse(413, TOO_LARGE)
             elif not exchange.hold(self._body.tell()):
-                self._refuse(503, "Too many large bodies are in progress.")
+                self._body = None
         if not last:
             self.read()
         elif self._body is not None:

@@ -6,6 +6,7 @@ must stop waiting for the cluster.
 An answer other than 200 is a failed call, to which the API server applies the entry's failure policy.
 """
 
+import gc
 import time
 from typing import Any
 
@@ -134,6 +135,8 @@ class ValidateConf(ReviewView):
             outcomes["unchecked"] += 1
             return Answer(review.uid, True, ["ykconsole is busy and did not check the queue configuration"])
 
+        # A large document is a million short-lived objects, and collecting among them would stop all reviews.
+        gc.disable()
         try:
             old, new = msgspec.to_builtins((review.old_object, review.object))
             verdict = guard.judge(review.name, old, new, state.yunikorn_configmap(other))
@@ -141,6 +144,8 @@ class ValidateConf(ReviewView):
             state.counters.internal_error()
             outcomes["error"] += 1
             return Answer(review.uid, True, ["ykconsole hit an internal error and did not check the queues"])
+        finally:
+            gc.enable()
         outcomes["refused" if verdict.refusal else "allowed"] += 1
         answer = refusal(review.uid, 403, verdict.refusal) if verdict.refusal else Answer(review.uid, True)
         answer.warnings = verdict.warnings or None

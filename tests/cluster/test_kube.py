@@ -42,10 +42,14 @@ def test_writes_are_conditional_and_errors_are_ours(kube, client):
     assert client.patch(path, {"data": {"dropped": None}})["data"] == {"kept": "1"}
     with pytest.raises(Conflict):
         client.replace(path, first)
+    only_new = configmap("a") | {"metadata": {"name": "a", "resourceVersion": kube_module.ONLY_IF_ABSENT}}
+    with pytest.raises(Conflict):
+        client.apply(path, only_new)
     assert client.apply(path, configmap("a", added="3"))["data"] == {"kept": "1", "added": "3"}
     assert (client.delete(path), client.delete(path)) == (True, False)
     with pytest.raises(NotFound):
         client.get(path)
+    assert client.apply(path, only_new)["metadata"]["uid"] != first["metadata"]["uid"]
 
 
 def test_a_list_is_paged_and_a_watch_takes_over_from_it(kube, client, monkeypatch):

@@ -13,16 +13,18 @@ from tests.support.processes import eventually, free_port
 
 
 class Traffic:
-    """Dry-run creates from several clients at once. A create that fails, or fails `check`, is a failure."""
+    """Creates from several clients at once. A create that fails, or fails `check`, is a failure."""
 
-    def __init__(self, kube, namespace, check, clients=4, pause=0.01):
+    def __init__(self, kube, namespace, check, clients=4, pause=0.01, dry_run=True):
         self.count, self.failures = 0, []
         self._stop = threading.Event()
 
         def create():
             while not self._stop.wait(pause):
                 response = kube.submit(
-                    pod(namespace, limits={"memory": "1Gi"}), user="tenant-a", dryRun="All"
+                    pod(namespace, limits={"memory": "1Gi"}),
+                    user="tenant-a",
+                    dryRun="All" if dry_run else None,
                 )
                 if not (response.ok and check(response.json())):
                     self.failures.append(response.text[:500])

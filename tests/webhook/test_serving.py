@@ -128,6 +128,28 @@ def test_stalled_clients_hold_nobody_up_and_are_refused(webhook):
     assert webhook.output() == logged
 
 
+def test_large_bodies_share_a_budget_that_ordinary_reviews_do_not_need(tmp_path):
+    prelude = """
+import os
+os.environ["DJANGO_SETTINGS_MODULE"] = "webhook.settings"
+import webhook.transport
+webhook.transport.BODY_SECONDS = 600
+"""
+    large = GOOD.ljust(7 << 20)
+    with Webhook(tmp_path, prelude=prelude) as webhook:
+
+        def status(body):
+            return webhook.request("POST", "/mutate", data=body, headers=JSON).status_code
+
+        with ExitStack() as stack:
+            for connection in [stack.enter_context(connection_to(webhook)) for _ in range(6)]:
+                start_post(connection, len(large))
+                connection.send(large[2:])
+            eventually(lambda: status(large) == 503)
+            assert status(GOOD) == 200
+        eventually(lambda: status(large) == 200)
+
+
 @pytest.mark.parametrize(
     ("method", "path", "status"),
     [

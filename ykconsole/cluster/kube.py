@@ -16,6 +16,9 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 FIELD_MANAGER = "ykconsole"
+# A `resourceVersion` that no object has. With it, `apply` creates or raises Conflict, and unlike `create` it
+# can be granted for one name.
+ONLY_IF_ABSENT = "1"
 TIMEOUT_SECONDS = 10.0
 # Decoding a page holds the interpreter lock, so a page must take milliseconds.
 PAGE_SIZE = 500
