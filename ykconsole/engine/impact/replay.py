@@ -70,15 +70,6 @@ class Cluster(Struct, kw_only=True):
     placed: Mapping[str, str] = {}  # the queue that each application is in
 
 
-class Clamp(Struct, gc=False):
-    change: PodChange
-    shape: str
-    resizer: Resizer
-
-    def explained(self) -> PodChange:
-        return replace(self.change, reasons=clamp_reasons(self.shape, self.resizer))
-
-
 class Impact(Struct):
     total: Totals = msgspec.field(default_factory=Totals)
     applications: int = 0
@@ -86,7 +77,7 @@ class Impact(Struct):
     queues: list[Totals] = []
     resized: list[PodChange] = []
     qos: list[PodChange] = []
-    clamps: list[Clamp] = []
+    clamps: list[PodChange] = []
     audited: list[PodChange] = []
     audits: list[AuditTotals] = []
     quotas: list[QuotaRefusal] = []
@@ -94,6 +85,12 @@ class Impact(Struct):
     moves: list[ApplicationChange] = []
     rejections: list[ApplicationChange] = []
     risks: list[QueueRisk] = []
+    clamped: dict[str, tuple[str, Resizer]] = {}  # by pod: its shape, and what resizes it
+
+    def explain_clamps(self, changes: Iterable[PodChange]) -> None:
+        """Reasons cost more than the rest of a replay, so only the rows that somebody reads get them."""
+        for change in changes:
+            change.reasons = clamp_reasons(*self.clamped[change.uid])
 
 
 class _Group(Struct, gc=False):
@@ -146,9 +143,8 @@ class _Replay:
         impact.audits = [self.audits[name] for name in sorted(self.audits)]
         for totals in impact.namespaces, impact.queues:
             totals.sort(key=lambda t: (-abs(t.cpu_change), -abs(t.memory_change), not t.changed, t.name))
-        for changes in impact.resized, impact.qos, impact.audited:
+        for changes in impact.resized, impact.qos, impact.clamps, impact.audited:
             changes.sort(key=_by_name)
-        impact.clamps.sort(key=lambda clamp: _by_name(clamp.change))
         return impact
 
     def _home(self, namespace: Namespace) -> _Home:
@@ -212,7 +208,9 @@ class _Replay:
             if before.footprint.qos != after.footprint.qos:
                 impact.qos.append(change)
             if after.clamped and choice.enforced:
-                impact.clamps.append(Clamp(change, pod.submitted or pod.spec, choice.enforced))
+                impact.clamps.append(replace(change))
+                impact.clamped[pod.uid] = pod.submitted or pod.spec, choice.enforced
+                group.changes.append(impact.clamps[-1])
         for override, enforced in after.audits:
             group.changes.append(change := PodChange(*identity, override, after.footprint, enforced))
             impact.audited.append(change)

@@ -57,7 +57,7 @@ class Totals(Struct, gc=False):
         self.resized += other.resized
 
 
-class Footprint(Struct, frozen=True, gc=False):
+class Footprint(Struct, frozen=True, rename="camel", gc=False):
     """One pod as the scheduler and quotas count it. `unset` has the quota resources that a container omits."""
 
     cpu: int
@@ -88,6 +88,14 @@ class AuditTotals(Struct, gc=False):
     override: str
     admitted: Demand = field(default_factory=Demand)
     enforced: Demand = field(default_factory=Demand)
+
+    @property
+    def cpu_change(self) -> int:
+        return self.enforced.cpu - self.admitted.cpu
+
+    @property
+    def memory_change(self) -> int:
+        return self.enforced.memory - self.admitted.memory
 
 
 class QuotaRefusal(Struct, gc=False):

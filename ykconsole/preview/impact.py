@@ -1,0 +1,117 @@
+"""Replaying the mirror against a candidate policy."""
+
+import itertools
+import secrets
+import threading
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from msgspec import Struct
+
+from ykconsole.engine.document import Policy, digest
+from ykconsole.engine.impact.queues import QueueUse
+from ykconsole.engine.impact.replay import Cluster, Impact, StoredPod, replay
+from ykconsole.policy.draft import EMPTY_DIGEST
+from ykconsole.policy.models import Revision
+from ykconsole.preview.listings import LISTINGS
+from ykconsole.preview.live import Freshness, freshness, live_site, quotas, stale_warnings, usable_draft
+from ykconsole.preview.wording import counted, cpu_change, memory_change
+from ykconsole.web import html
+from ykconsole.web.errors import Unavailable
+from ykconsole.workloads import mirror
+from ykconsole.workloads.models import Application, Pod, Queue
+
+# An application that has ended is replayed for this long, since it is likely to be submitted again.
+RECENT = timedelta(days=1)
+KEPT_FOR, MOST_KEPT = timedelta(minutes=10), 3
+# Replays are heavy, and must leave the server threads and time to publish with.
+MOST_AT_ONCE, LONGEST_WAIT_SECONDS = 2, 10
+LINES_SHOWN = 5
+
+
+class Preview(Struct):
+    """One replay. Whoever names its id gets lists that add up to the numbers they saw."""
+
+    id: str
+    base: int | None
+    digests: tuple[str, str]  # of the published policy and of the candidate
+    made_at: datetime
+    mirror: Freshness
+    impact: Impact
+
+
+_kept: list[Preview] = []
+_turns = threading.BoundedSemaphore(MOST_AT_ONCE)
+
+
+def candidate_named(number: int | None) -> Policy:
+    """The revision to roll back to, or else the draft."""
+    return usable_draft() if number is None else get_object_or_404(Revision, number=number).policy
+
+
+def preview(candidate: Policy, replay_id: str = "") -> Preview:
+    """Against the published policy. An id that has expired, or that another process gave, is replayed anew."""
+    base, now = Revision.objects.first(), timezone.now()
+    digests = base.digest if base else EMPTY_DIGEST, digest(candidate)
+    _kept[:] = [kept for kept in _kept if now - kept.made_at < KEPT_FOR]
+    if found := next((kept for kept in _kept if (kept.id, kept.digests) == (replay_id, digests)), None):
+        return found
+    if not _turns.acquire(timeout=LONGEST_WAIT_SECONDS):
+        raise Unavailable("Other previews are being worked out. Try again in a moment.")
+    try:
+        mirrored = freshness()
+        impact = replay(base.policy if base else Policy(), candidate, _cluster(now - RECENT))
+    finally:
+        _turns.release()
+    made = Preview(replay_id or secrets.token_hex(6), base and base.number, digests, now, mirrored, impact)
+    _kept[:] = [made, *_kept[: MOST_KEPT - 1]]
+    return made
+
+
+def _cluster(since: datetime) -> Cluster:
+    recent = Application.objects.filter(Q(finished_at=None) | Q(finished_at__gte=since), latest=True)
+    queues = Queue.objects.values_list("path", "leaf", "managed", "used", "running_apps")
+    return Cluster(
+        site=live_site(),
+        namespaces=mirror.namespaces(),
+        pods=_pods(since),
+        quotas=quotas(),
+        queues=[QueueUse(*row) for row in queues],
+        placed=dict(recent.values_list("app_id", "queue")),
+    )
+
+
+def _pods(since: datetime) -> Iterator[StoredPod]:
+    ended_lately = ~Q(app_id="") & (Q(gone_at=None) | Q(gone_at__gte=since))
+    columns = [
+        Cast(name, TextField()) if name in ("labels", "annotations") else name
+        for name in StoredPod.__struct_fields__
+    ]
+    rows = Pod.objects.filter(Q(live=True) | ended_lately).values_list(*columns)
+    return itertools.starmap(StoredPod, rows.iterator(10_000))
+
+
+def describe_impact(candidate: Policy) -> str:
+    """A few lines for a terminal."""
+    made = preview(candidate)
+    if not made.mirror.connected:
+        return "Impact: no cluster is connected, so there is nothing to replay."
+    impact, total = made.impact, made.impact.total
+    lines = [
+        f"Impact on {counted(total.now.pods, 'pod')} and {counted(impact.applications, 'application')}, "
+        "were they created again:",
+        f"  CPU requests: {html.cpu(total.before.cpu)} -> {html.cpu(total.after.cpu)} ({cpu_change(total.cpu_change)})",
+        f"  Memory requests: {html.memory(total.before.memory)} -> {html.memory(total.after.memory)} "
+        f"({memory_change(total.memory_change)})",
+    ]
+    for listing in LISTINGS.values():
+        if listing.label and (rows := listing.rows(impact)):
+            lines.append(f"  {listing.title}: {len(rows):,}")
+            if listing.line:
+                lines += [f"    {listing.line(row)}" for row in rows[:LINES_SHOWN]]
+                lines += [f"    and {len(rows) - LINES_SHOWN:,} more"] if rows[LINES_SHOWN:] else []
+    return "\n".join([*lines, *(f"  {warning}" for warning in stale_warnings(made.mirror))])

@@ -1,0 +1,9 @@
+from django import template
+
+from ykconsole.preview import wording
+
+register = template.Library()
+
+register.filter(wording.counted)
+register.filter(wording.cpu_change)
+register.filter(wording.memory_change)
