@@ -53,11 +53,13 @@ class Explain(APIView):
     )
     def post(self, request: Request) -> Response:
         """What would happen to the pod or workload in the body, which may also hold a Namespace and LimitRanges."""
-        query, [(_, content)] = query_in(request, ExplainQuery), file_in(request)
+        query = ExplainQuery(data=request.query_params)  # as a QueryDict, which keeps every `group`
+        query.is_valid(raise_exception=True)
+        given, [(_, content)] = query.validated_data, file_in(request)
         if len(content) > LARGEST_MANIFEST:
             raise Invalid([Problem("", "is larger than 1 MiB")])
-        manifests, is_draft = read_manifests("", content), query["policy"] == "draft"
-        return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], is_draft))
+        manifests, is_draft = read_manifests("", content), given["policy"] == "draft"
+        return Response(explain_live(manifests, given["user"], given["group"], given["namespace"], is_draft))
 
 
 class ImpactSummary(Struct, rename="camel"):
@@ -83,7 +85,9 @@ class ImpactSummary(Struct, rename="camel"):
 
 
 class ImpactQuery(Strict):
-    replay = serializers.CharField(required=False, max_length=32, help_text="From the summary, to list its rows.")
+    replay = serializers.CharField(
+        required=False, max_length=32, help_text="From the summary, to list its rows."
+    )
     namespace = serializers.CharField(required=False)
     queue = serializers.CharField(required=False)
     override = serializers.CharField(required=False)
@@ -117,7 +121,9 @@ def _list(request: Request, candidate: Policy, name: str) -> Response:
     if name not in LISTINGS:
         raise Http404(f"There is no such list; use one of {', '.join(LISTINGS)}.")
     listing, query = LISTINGS[name], query_in(request, ImpactQuery)
-    refuse_errors(Problem(key, f"does not filter {name}") for key in FILTERS if key in query.keys() - listing.filters)
+    refuse_errors(
+        Problem(key, f"does not filter {name}") for key in FILTERS if key in query.keys() - listing.filters
+    )
     made = preview(candidate, query.get("replay", ""))
     response = paged(request, listing.rows(made.impact, query))
     if name == "clamps":

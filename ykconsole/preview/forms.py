@@ -26,11 +26,15 @@ class ExplainForm(forms.Form):
         initial=EXAMPLE,
         max_length=LARGEST_MANIFEST,
         strip=False,
-        widget=forms.Textarea({"rows": 14, "class": "font-monospace manifest", "spellcheck": "false", "wrap": "off"}),
+        widget=forms.Textarea(
+            {"rows": 14, "class": "font-monospace manifest", "spellcheck": "false", "wrap": "off"}
+        ),
         help_text="YAML or JSON. Add a Namespace or LimitRanges to try them in place of the cluster's.",
     )
     namespace = forms.CharField(required=False, max_length=63, help_text="Used if the manifest names none.")
-    user = forms.CharField(initial=DEFAULT_USER, max_length=1000, help_text="Who creates it, as Kubernetes knows them.")
+    user = forms.CharField(
+        initial=DEFAULT_USER, max_length=1000, help_text="Who creates it, as Kubernetes knows them."
+    )
     groups = forms.CharField(required=False, max_length=10_000, help_text="Separated by commas.")
     policy = forms.ChoiceField(choices=POLICIES, initial="published")
 

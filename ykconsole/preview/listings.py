@@ -91,7 +91,9 @@ _APPLICATION = [
     _text("Queue before", "before"),
 ]
 _APPLICATION_WORDS = ("application", "namespace", "user", "before", "after")
-_MOMENTS = "Now is as the pods are. Before and after are the same pods created again, without and with the change."
+_MOMENTS = (
+    "Now is as the pods are. Before and after are the same pods created again, without and with the change."
+)
 
 _ALL = (
     Listing(
@@ -113,7 +115,12 @@ _ALL = (
         "Pods whose QoS class changes",
         "Kubernetes refuses a resize that changes the class, so only a new pod can get the old one back.",
         report.PodChange,
-        [*_POD, _text("Owner", "owner"), _text("Class before", "before.qos"), _text("Class after", "after.qos")],
+        [
+            *_POD,
+            _text("Owner", "owner"),
+            _text("Class before", "before.qos"),
+            _text("Class after", "after.qos"),
+        ],
         _POD_WORDS,
         "Change QoS class",
         "warning",
@@ -189,7 +196,11 @@ _ALL = (
         "Pods that an audit override would change",
         "Audit mode changes nothing. This is what each override would do if it alone were enforced.",
         report.PodChange,
-        [*_POD, *_amounts(("admitted", "before"), ("if enforced", "after")), _text("Class if enforced", "after.qos")],
+        [
+            *_POD,
+            *_amounts(("admitted", "before"), ("if enforced", "after")),
+            _text("Class if enforced", "after.qos"),
+        ],
         _POD_WORDS,
         "Audited",
     ),
@@ -206,7 +217,12 @@ _ALL = (
         "Requests by queue",
         _MOMENTS,
         report.Totals,
-        [_text("Queue", "name"), _count("Pods before", "before.pods"), _count("Pods after", "after.pods"), *_TOTALS],
+        [
+            _text("Queue", "name"),
+            _count("Pods before", "before.pods"),
+            _count("Pods after", "after.pods"),
+            *_TOTALS,
+        ],
         ("name",),
     ),
 )

@@ -64,18 +64,24 @@ def live_site() -> Site:
 def usable_draft() -> Policy:
     row = draft.stored_draft("policy", "findings")
     if errors := [finding for finding in row.findings if finding.is_error]:
-        raise Invalid([Problem("", f"The draft has an error to correct first: {error}") for error in errors[:5]])
+        raise Invalid(
+            [Problem("", f"The draft has an error to correct first: {error}") for error in errors[:5]]
+        )
     return row.policy
 
 
 def published_rules(site: Site) -> Rules:
-    return _compiled(draft.published_digest(), site)
+    return _published_rules(draft.published_digest(), site)
 
 
-@functools.lru_cache(maxsize=2)
-def _compiled(digest: str, site: Site) -> Rules:
+@functools.lru_cache(maxsize=1)
+def _published_rules(digest: str, site: Site) -> Rules:
     revision = Revision.objects.filter(digest=digest).first()
     return Rules(revision.policy if revision else Policy(), 0, site)
+
+
+def draft_rules(site: Site) -> Rules:
+    return Rules(usable_draft(), 0, site)
 
 
 def quotas(namespaces: Collection[str] | None = None) -> list[Quota]:
@@ -105,7 +111,9 @@ def explain_live(
     refusals = []
     if explanation.allowed:
         spec = msgspec.convert(explanation.pod["spec"], Spec)
-        refusals = [text for quota in quotas([explanation.namespace]) for text in refusals_of_new_pod(quota, spec)]
+        refusals = [
+            text for quota in quotas([explanation.namespace]) for text in refusals_of_new_pod(quota, spec)
+        ]
     explanation.steps += [Step("quota", refusal) for refusal in refusals]
     explanation.warnings = [*explanation.warnings, *refusals, *stale_warnings(freshness())]
     return explanation

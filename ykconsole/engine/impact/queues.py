@@ -42,12 +42,18 @@ def placer_of(config: SchedulerConfig, live: Sequence[QueueUse]) -> Placer:
     return Placer(config, kept.values())
 
 
-def queue_risks(old: SchedulerConfig | None, new: SchedulerConfig, live: Sequence[QueueUse]) -> Iterator[QueueRisk]:
+def queue_risks(
+    old: SchedulerConfig | None, new: SchedulerConfig, live: Sequence[QueueUse]
+) -> Iterator[QueueRisk]:
     before, after = _tree(old), _tree(new)
     uses = {queue.name: queue for queue in live}
     for name in sorted((before or {queue.name for queue in live if queue.managed}) - after.keys()):
         use = uses.get(name)
-        fate = f"It holds {_holdings(use)}, which may finish" if use and use.busy else "It has no work that we know of"
+        fate = (
+            f"It holds {_holdings(use)}, which may finish"
+            if use and use.busy
+            else "It has no work that we know of"
+        )
         yield QueueRisk(name, "drains", f"The queue is removed and takes no new application. {fate}")
     for name, queue in after.items():
         if (use := uses.get(name)) and use.busy:
@@ -63,7 +69,9 @@ def _shrinking(use: QueueUse, old: Queue, new: Queue) -> Iterator[QueueRisk]:
             yield QueueRisk(use.name, "shrinks", message)
     limit_falls = not old.maxapplications or new.maxapplications < old.maxapplications
     if 0 < new.maxapplications < use.running_apps and limit_falls:
-        message = f"It may run {new.maxapplications} applications and runs {use.running_apps}, so new ones wait"
+        message = (
+            f"It may run {new.maxapplications} applications and runs {use.running_apps}, so new ones wait"
+        )
         yield QueueRisk(use.name, "shrinks", message)
     if use.leaf and not is_leaf(new):
         message = f"The queue becomes a parent, which takes no application, while it holds {_holdings(use)}"
@@ -71,6 +79,8 @@ def _shrinking(use: QueueUse, old: Queue, new: Queue) -> Iterator[QueueRisk]:
 
 
 def _holdings(use: QueueUse) -> str:
-    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for name, amount in use.used.items() if amount)
+    amounts = ", ".join(
+        f"{format_amount(name, amount)} {name}" for name, amount in use.used.items() if amount
+    )
     applications = f"{use.running_apps} running application{'' if use.running_apps == 1 else 's'}"
     return f"{applications} ({amounts})" if amounts else applications

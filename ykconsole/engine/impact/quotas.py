@@ -89,8 +89,13 @@ def replay_quota(quota: Quota, pods: Sequence[Charged]) -> Iterator[QuotaRefusal
     for resource, measure, hard, used in _limits(quota) if changed else ():
         of, spell = measure.of, measure.spell
         others = 0 if used is None else max(0, used - sum(of(pod.now) for pod in pods))
-        before, after = others + sum(of(pod.before) for pod in pods), others + sum(of(pod.after) for pod in pods)
-        if hit := [p for p in changed if measure.name in p.after.unset and measure.name not in p.before.unset]:
+        before, after = (
+            others + sum(of(pod.before) for pod in pods),
+            others + sum(of(pod.after) for pod in pods),
+        )
+        if hit := [
+            p for p in changed if measure.name in p.after.unset and measure.name not in p.before.unset
+        ]:
             message = f"Pods would no longer state {measure.name}, and the quota refuses a pod that does not"
         elif after > max(hard, before):
             hit = [pod for pod in changed if of(pod.after) > of(pod.before)]

@@ -118,7 +118,9 @@ def replay(published: Policy, candidate: Policy, cluster: Cluster) -> Impact:
 class _Replay:
     def __init__(self, published: Policy, candidate: Policy, cluster: Cluster) -> None:
         self.published, self.candidate, self.cluster = published, candidate, cluster
-        self.rules = [Rules(replace(policy, scheduler=None), 0, cluster.site) for policy in (published, candidate)]
+        self.rules = [
+            Rules(replace(policy, scheduler=None), 0, cluster.site) for policy in (published, candidate)
+        ]
         self.sizer, self.impact = Sizer(), Impact()
         self.limited = {quota.namespace for quota in cluster.quotas}
         self.audits: dict[str, AuditTotals] = {}
@@ -156,7 +158,9 @@ class _Replay:
 
     def _choices(self, home: _Home, labels: Mapping[str, str]) -> tuple[Choice, Choice]:
         old, new, shared = home.before.candidates, home.after.candidates, self.sizer.shared
-        return shared(old.choose(labels)) if old else NO_CHOICE, shared(new.choose(labels)) if new else NO_CHOICE
+        return shared(old.choose(labels)) if old else NO_CHOICE, shared(
+            new.choose(labels)
+        ) if new else NO_CHOICE
 
     def _take(self, pod: StoredPod, home: _Home) -> None:
         annotations = _read_strings(pod.annotations)
@@ -226,7 +230,9 @@ class _Replay:
             self.impact.namespaces.append(totals)
             self.impact.total.add(totals)
         if home.before.routed != home.after.routed:
-            self.impact.routing.append(RoutingChange(name, "gains" if home.after.routed else "loses", totals.now.pods))
+            self.impact.routing.append(
+                RoutingChange(name, "gains" if home.after.routed else "loses", totals.now.pods)
+            )
 
     def _place(self, homes: Iterable[_Home]) -> None:
         applications: dict[str, list[tuple[_Home, _Group]]] = defaultdict(list)
@@ -271,10 +277,18 @@ class _Replay:
                     change.queue = name
             if after.queue != before.queue and (after.queue is None or "" not in (before.queue, after.queue)):
                 pods = sum(part.totals.now.pods for _, part in parts)
-                reason = after.reason + (UNKNOWN_CREATOR if not stamp and home.after.rules.checks_identity else "")
+                reason = after.reason + (
+                    UNKNOWN_CREATOR if not stamp and home.after.rules.checks_identity else ""
+                )
                 (self.impact.moves if after.queue else self.impact.rejections).append(
                     ApplicationChange(
-                        app_id, pod.namespace, application.user, pods, before.queue or None, after.queue, reason
+                        app_id,
+                        pod.namespace,
+                        application.user,
+                        pods,
+                        before.queue or None,
+                        after.queue,
+                        reason,
                     )
                 )
         self.impact.queues = [

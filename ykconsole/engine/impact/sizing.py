@@ -116,14 +116,20 @@ def footprint(spec: Spec, sizes: list[Sizes]) -> Footprint:
     if spec.resources:
         pod = Plan(spec, sizes, "", None).result()
         requests, limits = pod_totals(pod), pod_totals(pod, "limits")
-        cpu, memory, cpu_limit, memory_limit = (s.get(name, 0) for s in (requests, limits) for name in RESOURCES)
+        cpu, memory, cpu_limit, memory_limit = (
+            s.get(name, 0) for s in (requests, limits) for name in RESOURCES
+        )
         return Footprint(cpu, memory, cpu_limit, memory_limit, qos_class(pod))
 
     each = list(map(_amounts, sizes))
     if len(each) == 1:
         totals, guaranteed, unset = each[0].thousandths, each[0].guaranteed, each[0].unset
     else:
-        sums = [map(sum, zip(*[each[i].thousandths for i in phase], strict=True)) for phase in phases(spec) if phase]
+        sums = [
+            map(sum, zip(*[each[i].thousandths for i in phase], strict=True))
+            for phase in phases(spec)
+            if phase
+        ]
         totals = tuple(map(max, (0, 0, 0, 0), *sums)) if sums else (0, 0, 0, 0)
         guaranteed = all([amounts.guaranteed for amounts in each])  # noqa: C419 (a list is faster)
         unset = tuple({name: None for amounts in each for name in amounts.unset})

@@ -34,7 +34,11 @@ class ExplainPage(FormPage):
     intro = "What would happen to a pod or workload, and why. Nothing is sent to the cluster."
 
     def get_initial(self) -> dict[str, Any]:
-        return {name: self.request.GET[name] for name in ("namespace", "user", "policy") if name in self.request.GET}
+        return {
+            name: self.request.GET[name]
+            for name in ("namespace", "user", "policy")
+            if name in self.request.GET
+        }
 
     def save(self, form: ExplainForm) -> HttpResponse:
         given = form.cleaned_data
@@ -46,7 +50,8 @@ class ExplainPage(FormPage):
         except Invalid as error:
             raise Invalid(Problem("manifest", str(problem)) for problem in error.problems[:20]) from None
         stages = [
-            (*STAGES[stage], list(steps)) for stage, steps in itertools.groupby(result.steps, lambda step: step.stage)
+            (*STAGES[stage], list(steps))
+            for stage, steps in itertools.groupby(result.steps, lambda step: step.stage)
         ]
         pod = _yaml(result.pod)
         return self.render_to_response(

@@ -31,7 +31,11 @@ class Summary(TemplateView):
             return {"obstacle": str(error)}
         impact = made.impact
         urls = {name: _list_url(name, number, made) for name in LISTINGS}
-        counts = [(listing, len(listing.rows(impact)), urls[name]) for name, listing in LISTINGS.items() if listing.label]
+        counts = [
+            (listing, len(listing.rows(impact)), urls[name])
+            for name, listing in LISTINGS.items()
+            if listing.label
+        ]
         demoted = Counter(c.override for c in impact.qos if c.before.qos == "Guaranteed" and c.override)
         return {
             "preview": made,
@@ -53,7 +57,9 @@ class Summary(TemplateView):
 
 
 def _list_url(name: str, number: int | None, made: Preview) -> str:
-    route, args = ("preview:draft-list", [name]) if number is None else ("preview:rollback-list", [str(number), name])
+    route, args = (
+        ("preview:draft-list", [name]) if number is None else ("preview:rollback-list", [str(number), name])
+    )
     return f"{reverse(route, args=args)}?{urlencode({'replay': made.id})}"
 
 
@@ -71,7 +77,11 @@ class List(ListPage):
         if name not in LISTINGS:
             raise Http404
         self.listing, self.number = LISTINGS[name], number
-        self.title, self.intro, self.search_fields = self.listing.title, self.listing.intro, self.listing.searched
+        self.title, self.intro, self.search_fields = (
+            self.listing.title,
+            self.listing.intro,
+            self.listing.searched,
+        )
         self.preview = preview(candidate_named(number), request.GET.get("replay", "")[:32])
         self.narrowed = [(key, request.GET[key]) for key in self.listing.filters if request.GET.get(key)]
         return super().get(request)

@@ -1,0 +1,39 @@
+"""The sample install: a short history, an unpublished change, and a cluster to try them on."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from ykconsole.accounts.roles import Actor, Role
+from ykconsole.engine.document import NamespacePattern, Policy, Routing
+from ykconsole.policy import draft, revisions
+from ykconsole.workloads import demo
+
+AUTHOR = Actor("sample", Role.ADMIN)
+
+
+def seed() -> None:
+    """The policy is written only once, so that what a visitor publishes outlives a restart."""
+    with draft.locked():
+        if not revisions.latest() and not draft.draft_state().unpublished:
+            _write_history(demo.sample_policy())
+    demo.seed()
+
+
+def _write_history(final: Policy) -> None:
+    audited = tuple(replace(override, mode="audit") for override in final.overrides)
+    for message, policy in (
+        ("Adopt the cluster's queues", Policy(scheduler=final.scheduler)),
+        ("Try overrides in audit mode", Policy(scheduler=final.scheduler, overrides=audited)),
+        ("Enforce the batch and interactive overrides", replace(final, routing=Routing())),
+        ("Route new pods to YuniKorn", final),
+    ):
+        revisions.apply(policy, AUTHOR, f"Sample: {message}")
+
+    edits: dict[str, dict[str, Any]] = {
+        "batch": {"cpu_request_to_limit_percent": 25},
+        "services-trial": {"mode": "enforce"},
+    }
+    overrides = tuple(replace(override, **edits.get(override.name, {})) for override in final.overrides)
+    patterns = (*final.namespace_patterns, NamespacePattern(pattern="^sandbox$"))
+    draft.replace_draft(replace(final, overrides=overrides, namespace_patterns=patterns), AUTHOR)

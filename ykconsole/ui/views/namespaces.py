@@ -1,0 +1,164 @@
+"""Namespaces, and what the policy does in each."""
+
+from typing import Any, NamedTuple
+
+from django.db.models import Count, FloatField, Sum
+from django.db.models.functions import Cast
+from django.http import Http404
+from django.urls import reverse
+from django.views.generic import TemplateView
+
+from ykconsole.engine.document import Override
+from ykconsole.engine.objects import Namespace as EngineNamespace
+from ykconsole.engine.objects import Step
+from ykconsole.engine.problems import Invalid
+from ykconsole.engine.queues.application import PARENT_QUEUE, application_of
+from ykconsole.engine.scope import Rules, Scope
+from ykconsole.engine.selectors import format_selector
+from ykconsole.policy import draft
+from ykconsole.preview import live
+from ykconsole.web import html
+from ykconsole.web.lists import Column, ListPage
+from ykconsole.workloads import mirror
+from ykconsole.workloads.models import Namespace, Pod
+
+_SETTINGS = (
+    ("memory_request_to_limit_percent", "memory request {}% of limit"),
+    ("limit_cpu_to_memory_percent", "CPU limit {}% of a core per GiB"),
+    ("cpu_request_to_limit_percent", "CPU request {}% of limit"),
+    ("cpu_request_to_request_percent", "CPU request {}% of the submitted one"),
+    ("skip_guaranteed", "leaves Guaranteed pods alone"),
+    ("force_selinux_relabel", "forces SELinux relabelling"),
+)
+
+
+class Load(NamedTuple):
+    """The live pods of a namespace, and their requests now and as submitted."""
+
+    pods: int = 0
+    cpu: int = 0
+    memory: int = 0
+    original_cpu: int = 0
+    original_memory: int = 0
+
+
+def loads_of(names: list[str]) -> dict[str, Load]:
+    # Pods may ask for amounts whose sum no integer column holds.
+    sums = [Sum(Cast(column, FloatField())) for column in Load._fields[1:]]
+    rows = Pod.objects.filter(namespace__in=names, live=True).values_list("namespace")
+    totals = rows.annotate(Count("uid"), **{f"sum_{i}": total for i, total in enumerate(sums)})
+    return {name: Load(*map(int, numbers)) for name, *numbers in totals}
+
+
+def _routing(scope: Scope) -> str:
+    return "YuniKorn" if scope.routed else "Left alone" if scope.left_alone else "Not routed"
+
+
+class Namespaces(ListPage):
+    template_name = "ui/namespaces.html"
+    title = "Namespaces"
+    intro = "What the published policy does with new pods in each namespace."
+    search_fields = ("name", "labels")
+    empty_title = "No namespace is known"
+    empty_text = "Start ykconsole with --kubeconfig or --in-cluster, and the worker will list them."
+
+    def get_rows(self) -> Any:
+        self.rules, self.mirror = live.published_rules(live.live_site()), live.freshness()
+        return Namespace.objects.order_by("key")
+
+    def prepare(self, rows: list[Any]) -> None:
+        loads = loads_of([row.name for row in rows])
+        for row in rows:
+            row.load = loads.get(row.name, Load())
+            row.scope = self.rules.scope(
+                EngineNamespace(name=row.name, labels=row.labels, annotations=row.annotations)
+            )
+
+    columns = (
+        Column(
+            "Namespace",
+            "name",
+            lambda row: html.link(reverse("ui:namespace", args=[row.name]), row),
+            sort="key",
+        ),
+        Column(
+            "Routing",
+            lambda row: _routing(row.scope),
+            lambda row: html.badge(_routing(row.scope), "primary" if row.scope.routed else "secondary"),
+        ),
+        Column("Overrides", lambda row: ", ".join(row.scope.overrides)),
+        Column("Parent queue", lambda row: row.annotations.get(PARENT_QUEUE, "")),
+        Column("Pods", "load.pods", numeric=True),
+        Column("CPU requests", "load.cpu", lambda row: html.cpu(row.load.cpu), numeric=True),
+        Column("Memory requests", "load.memory", lambda row: html.memory(row.load.memory), numeric=True),
+    )
+
+
+class Treatment(NamedTuple):
+    """What one policy does with a new pod here."""
+
+    routing: str
+    routed: bool
+    reasons: list[Step]
+    overrides: list[tuple[Override, str, str]]  # with its pod selector and its settings in words
+    queue: str | None
+    placement: list[Step]
+
+
+def _treatment(rules: Rules, namespace: EngineNamespace) -> Treatment:
+    scope = rules.scope(namespace)
+    overrides = [
+        (
+            override,
+            format_selector(override.pod_selector),
+            ", ".join(words.format(value) for name, words in _SETTINGS if (value := getattr(override, name))),
+        )
+        for override in (scope.candidates.overrides if scope.candidates else ())
+    ]
+    queue, steps = None, list[Step]()
+    if scope.routed and rules.placer:
+        application = application_of(namespace, None, None, identity=("user", ("system:authenticated",)))
+        queue = rules.placer.place(application, steps).queue
+    return Treatment(_routing(scope), scope.routed, scope.steps, overrides, queue, steps)
+
+
+class OneNamespace(TemplateView):
+    template_name = "ui/namespace.html"
+
+    def get_context_data(self, name: str, **_: Any) -> dict[str, Any]:  # type: ignore[override]
+        namespace = mirror.namespaces([name]).get(name)
+        if namespace is None:
+            raise Http404(f"There is no namespace {name}.")
+        site = live.live_site()
+        published = _treatment(live.published_rules(site), namespace)
+        try:
+            drafted = (
+                _treatment(live.draft_rules(site), namespace) if draft.draft_state().unpublished else None
+            )
+        except Invalid:  # the review page says what is wrong with it
+            drafted = None
+        treatments = [("Published policy", published)]
+        if drafted and drafted != published:
+            treatments.append(("With the draft", drafted))
+        return {
+            "namespace": namespace,
+            "treatments": treatments,
+            "published": published,
+            "load": loads_of([name]).get(name, Load()),
+            "limits": _limits(namespace),
+            "quotas": [
+                (quota.name, resource, quota.used.get(resource, ""), hard)
+                for quota in live.quotas([name])
+                for resource, hard in quota.hard.items()
+            ],
+            "mirror": live.freshness(),
+        }
+
+
+def _limits(namespace: EngineNamespace) -> list[tuple[str, ...]]:
+    rows = []
+    for item in namespace.limit_ranges:
+        bounds = item.min, item.max, item.default_request, item.default, item.max_limit_request_ratio
+        for resource in sorted({resource for bound in bounds for resource in bound}):
+            rows.append((item.type, resource, *(bound.get(resource, "") for bound in bounds)))
+    return rows
