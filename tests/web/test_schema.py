@@ -4,11 +4,11 @@ import copy
 
 import pytest
 import schemathesis
-from django.core import signals
 from django.core.management import call_command
 from django.core.wsgi import get_wsgi_application
-from django.db import close_old_connections, transaction
+from django.db import connection, transaction
 from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -17,31 +17,36 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from ykconsole.accounts.tokens import create_token
+from ykconsole.accounts.models import AuditEntry
 from ykconsole.web.api.views import openapi
 
-EXAMPLES = 12
+EXAMPLES = 8
 CONFORMANCE = [status_code_conformance, content_type_conformance, response_schema_conformance]
-OPERATIONS = [(method.upper(), path) for path, methods in openapi()["paths"].items() for method in methods]
 
 
-@pytest.fixture(scope="module")
-def schema():
-    # As Django's own test client does, keep the connection and its transaction between requests.
-    for signal in signals.request_started, signals.request_finished:
-        signal.disconnect(close_old_connections)
-    # Told of the token, it would spend its examples on wrong ones.
-    described = copy.deepcopy(openapi())
-    for method, path in OPERATIONS:
-        del described["paths"][path][method.lower()]["security"]
-    yield schemathesis.openapi.from_dict(described)
-    for signal in signals.request_started, signals.request_finished:
-        signal.connect(close_old_connections)
-
-
-@pytest.fixture(scope="module")
-def application():
+@pytest.fixture
+def application(monkeypatch):
+    # The end of a request would close the connection, and with it the test's transaction.
+    monkeypatch.setattr(connection, "close_if_unusable_or_obsolete", lambda: None)
     return get_wsgi_application()
+
+
+def operations():
+    described = copy.deepcopy(openapi())
+    for methods in described["paths"].values():
+        for operation in methods.values():
+            del operation["security"]  # or it would spend its examples on wrong tokens
+    return [result.ok() for result in schemathesis.openapi.from_dict(described).get_all_operations()]
+
+
+def existing_row(api, path):
+    """Path parameters that name a row of the sample data, since generated ones nearly all give 404."""
+    collection, brace, rest = path.partition("/{")
+    if not brace:
+        return {}
+    name, rows = rest.partition("}")[0], api.get(collection).json()["results"]
+    assert rows, f"the sample data has nothing in {collection}"
+    return {name: rows[-1][name]}
 
 
 def test_the_schema_is_valid_and_leaves_nothing_undescribed(tmp_path):
@@ -49,22 +54,39 @@ def test_the_schema_is_valid_and_leaves_nothing_undescribed(tmp_path):
     assert "Unspecified" not in (tmp_path / "schema.yaml").read_text()
 
 
-@pytest.mark.django_db
-@pytest.mark.parametrize(("method", "path"), OPERATIONS)
-def test_no_request_crashes_or_strays_from_the_schema(schema, application, method, path):
-    headers = {"Authorization": f"Bearer {create_token('schemathesis', 'admin')[1]}"}
-    operation = schema[path][method]
-    cases = operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE)
+def test_no_request_crashes_strays_from_the_schema_or_escapes_the_audit_log(
+    sample_data, application, api_as, subtests
+):
+    api = api_as("admin")
+    headers = {"Authorization": api._credentials["HTTP_AUTHORIZATION"]}
 
-    @given(cases)
-    @settings(max_examples=EXAMPLES, phases=[Phase.generate])
     def send(case):
         with transaction.atomic():
+            entries = AuditEntry.objects.count()
             response = case.call(app=application, headers=headers)
+            audited = AuditEntry.objects.count() > entries
             transaction.set_rollback(True)
         assert response.status_code != 401
+        assert audited or response.status_code not in (201, 204)
         # With no cluster, 503 is the documented answer of whatever needs one.
         checks = CONFORMANCE if response.status_code == 503 else [not_a_server_error, *CONFORMANCE]
         case.validate_response(response, checks=checks)
 
-    send()
+    def exercise(operation):
+        row = existing_row(api, operation.path)
+        send(operation.Case(path_parameters=row))
+        if not (operation.query or operation.body or row):
+            return
+        valid = operation.as_strategy(path_parameters=row, headers={})
+        invalid = operation.as_strategy(generation_mode=GenerationMode.NEGATIVE)
+
+        @given(st.one_of(valid, invalid))
+        @settings(max_examples=EXAMPLES, phases=[Phase.generate])
+        def generated(case):
+            send(case)
+
+        generated()
+
+    for operation in operations():
+        with subtests.test(operation.label):
+            exercise(operation)
