@@ -115,7 +115,7 @@ class SettingsForm(PartForm):
             "external_users": Lines(
                 "identity.externalUsers",
                 "Other trusted users",
-                placeholder="^system:serviceaccount:ci:runner$",
+                "For example ^system:serviceaccount:ci:runner$",
             ),
             "external_groups": Lines("identity.externalGroups", "Trusted groups"),
             "bypass_auth": Switch(

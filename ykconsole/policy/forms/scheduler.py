@@ -24,10 +24,10 @@ Fields = dict[str, forms.Field]
 
 UNITS = "Whole numbers only: 4 or 500m for CPU, 1536Mi for memory, nvidia.com/gpu=2 for anything else."
 RULE_KINDS = {
-    "provided": "provided: the queue that the pod asks for",
-    "user": "user: a queue named after the submitter",
+    "provided": "provided: what the pod asks for",
+    "user": "user: the submitter's name",
     "fixed": "fixed: always the same queue",
-    "tag": "tag: a queue named after a tag, such as the namespace",
+    "tag": "tag: such as the namespace",
 }
 
 

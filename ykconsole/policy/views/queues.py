@@ -5,6 +5,7 @@ from typing import Any
 
 from django.shortcuts import get_object_or_404
 from django.urls import reverse, reverse_lazy
+from django.utils.text import Truncator
 
 from ykconsole.engine.queues import model as scheduler
 from ykconsole.policy import queue_edits
@@ -121,11 +122,8 @@ class QueueDelete(QueuePage, DeletePage):
 
     @property
     def intro(self) -> str:  # type: ignore[override]
-        below = (
-            f"The {len(self.below):,} below it {'goes' if len(self.below) == 1 else 'go'} too. "
-            if self.below
-            else ""
-        )
+        names = Truncator(", ".join(queue.name for queue in self.below)).chars(200)
+        below = f"What is below it goes too ({len(self.below):,} in all): {names}. " if self.below else ""
         return f"{below}Once this is published, running applications finish and no new ones are accepted."
 
     def version(self) -> str:
