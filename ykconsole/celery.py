@@ -4,6 +4,7 @@ So tasks take no arguments, a lost message costs one period, and a repeated one 
 """
 
 import logging
+import ssl
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -35,6 +36,8 @@ def _configuration() -> dict[str, Any]:
     if settings.REDIS_URL:
         broker = {
             "broker_url": settings.REDIS_URL,
+            # Left to itself, Kombu would accept any certificate.
+            "broker_use_ssl": settings.REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
             "broker_transport_options": {
                 "ack_emulation": False,
                 "socket_keepalive": True,

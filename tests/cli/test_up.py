@@ -91,6 +91,14 @@ def test_the_demo_keeps_to_its_own_folder_whatever_the_environment_says(tmp_path
 def test_bad_database_settings_are_one_message(tmp_path):
     product = Product(tmp_path)
     assert "must start with postgres://" in product.run("export", database_url="mysql://", status=1).stderr
+    assert "must start with redis://" in product.run("export", redis_url="memory://", status=1).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"postgres://console:hidden@127.0.0.1:{deaf.getsockname()[1]}/console"
+        refusal = product.run("export", database_url=url, status=1).stderr
+    assert refusal.startswith("Error: cannot use the database")
+    assert "Connection refused" in refusal
+    assert "hidden" not in refusal
     product.data_dir.mkdir(exist_ok=True)
     (product.data_dir / "ykconsole.sqlite3").write_text(
         "not a database, but long enough to look like one" * 9

@@ -1,7 +1,6 @@
 """The long-running processes that use the console's settings."""
 
 import logging
-import logging.config
 import os
 import signal
 import socket
@@ -11,7 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 import click
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.utils.module_loading import autodiscover_modules
 
 from ykconsole.cli.startup import checked_environment, close_database, load_django, open_database
@@ -28,13 +27,12 @@ FINISH_SECONDS = 10
 
 def prepare() -> None:
     """Wrong settings stop a role. A database that is down or being upgraded does not: it will be back."""
-    logging.config.dictConfig(LOGGING)
     connect(checked_environment())
     try:
-        open_database()
+        open_database(as_role=True)
     except (OperationalError, click.ClickException) as error:
         log.warning("Starting without a usable database: %s", error)
-    close_database()
+    connection.close()
 
 
 def serve_console(address: str, port: int, processes: int) -> None:
@@ -42,6 +40,7 @@ def serve_console(address: str, port: int, processes: int) -> None:
     from granian.constants import HTTPModes, Interfaces
     from granian.log import LogLevels
 
+    close_database()
     log.info("Starting the console on %s port %d", address, port)
     Granian(
         "ykconsole.wsgi:application",
@@ -60,8 +59,7 @@ def serve_console(address: str, port: int, processes: int) -> None:
 
 
 def serve_beat() -> None:
-    logging.config.dictConfig(LOGGING)
-    load_django()
+    load_django(as_role=True)
     from ykconsole.celery import Scheduler, app
 
     autodiscover_modules("tasks")

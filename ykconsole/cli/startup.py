@@ -1,5 +1,6 @@
 """Bringing up what a command needs: Django, a migrated database, a cluster."""
 
+import logging
 import os
 import time
 from pathlib import Path
@@ -12,17 +13,26 @@ if TYPE_CHECKING:
     from ykconsole.cluster.kube import Kube
 
 
-def load_django() -> None:
+def load_django(as_role: bool = False) -> None:
     import django
+    from django.conf import settings
 
     # Not setdefault: a shell that works on another Django project has this set.
     os.environ["DJANGO_SETTINGS_MODULE"] = "ykconsole.settings"
     django.setup()
+    if settings.REDIS_URL and not settings.REDIS_URL.startswith(("redis://", "rediss://")):
+        raise click.ClickException("YKCONSOLE_REDIS_URL must start with redis:// or rediss://")
+    if not as_role:
+        # A pool would retry for seconds, and then report a timeout in place of the cause.
+        settings.DATABASES["default"]["OPTIONS"].pop("pool", None)
+        for handler in logging.getLogger().handlers:
+            handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+            handler.setLevel(logging.WARNING)
 
 
-def open_database(upgrade: bool = False) -> None:
+def open_database(upgrade: bool = False, as_role: bool = False) -> None:
     """Load Django, and set up an empty database. One that holds data is migrated only with `upgrade`."""
-    load_django()
+    load_django(as_role)
     from django.core.management import call_command
     from django.db import connection
     from django.db.migrations.executor import MigrationExecutor
@@ -47,7 +57,7 @@ def open_database(upgrade: bool = False) -> None:
 
 
 def close_database() -> None:
-    """Before a fork or a long wait: neither a connection nor a pool's threads would survive it."""
+    """For a process that will only wait for its children."""
     from django.db import connection
 
     connection.close()
