@@ -158,3 +158,18 @@ def test_problems_are_placed_under_the_callers_path():
     [error] = validate.check_scheduler(config(rules=[rule]), "spec.scheduler")
     assert error.path == "spec.scheduler.partitions[0].placementrules[0].filter.users[0]"
     assert error.message.endswith("write .* for everyone")
+
+
+def test_a_flood_of_warnings_is_cut_short_and_hides_no_error():
+    noisy = (queue(f"q{number}", resources={"max": {"cpu": "1"}}) for number in range(1100))
+    *warnings, last, error = validate.check_scheduler(config(*noisy, queue("a.b")))
+    assert (len(warnings), last.message) == (1000, "more than 1,000 warnings; the rest are not listed")
+    assert error.severity == "error"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["^" + "a" * 1000, r"\pL{9}", r"\pL{900}"], ids=["long", "complex", "huge"]
+)
+def test_a_costly_filter_pattern_is_past_our_limit(pattern):
+    [error] = found(document(rules=[BY_NAMESPACE | {"filter": {"users": [pattern]}}]), "error")
+    assert isinstance(error, Unsupported)

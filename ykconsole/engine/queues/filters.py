@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import re2
 
+from ykconsole.engine.patterns import MAX_PROGRAM_SIZE
 from ykconsole.engine.queues.model import Filter
 from ykconsole.engine.queues.names import is_group_name, is_user_name
 
@@ -17,6 +18,10 @@ _OPTIONS.never_capture = True
 _OPTIONS.max_mem = 1 << 20
 
 
+class TooComplex(ValueError):
+    """A valid pattern that would cost each pod too much."""
+
+
 def is_pattern(entries: tuple[str, ...]) -> bool:
     """Only a list of one can be a regular expression."""
     return len(entries) == 1 and bool(_has_special_character(entries[0]))
@@ -27,9 +32,14 @@ def compile_pattern(pattern: str) -> Matcher:
     if r"\C" in pattern.replace("\\\\", ""):
         raise ValueError(r"Go does not know \C")
     try:
-        search: Matcher = re2.compile(pattern, _OPTIONS).search
+        compiled = re2.compile(pattern, _OPTIONS)
     except re2.error as error:
-        raise ValueError(error.args[0].decode(errors="replace")) from None
+        if "too large" not in (cause := error.args[0].decode(errors="replace")):
+            raise ValueError(cause) from None
+        compiled = None
+    if not compiled or compiled.programsize > MAX_PROGRAM_SIZE:
+        raise TooComplex(f"is too complex: the limit is {MAX_PROGRAM_SIZE:,} steps")
+    search: Matcher = compiled.search
     return search
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
+from typing import Literal
 
 from ykconsole.engine.nodes import Unsupported
 from ykconsole.engine.problems import Problem
@@ -9,6 +10,7 @@ from ykconsole.engine.queues.amounts import VCORE, Amounts, format_amount, parse
 from ykconsole.engine.queues.names import quoted
 from ykconsole.engine.queues.properties import PROPERTIES
 
+MAX_LISTED = 1000
 MAX_RESOURCE_TYPES = 100
 MAX_APPLICATIONS = 2**63 - 1
 _PLAIN_RESOURCES = frozenset({VCORE, "memory", "pods", "ephemeral-storage"})
@@ -18,19 +20,30 @@ _CPU_ADVICE = "has no effect, because pods' CPU reaches the scheduler as vcore; 
 class Findings:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
+        self.counts = {"error": 0, "warning": 0}
         self.queue = ""  # the full name of the queue being checked, since a path only has positions
 
     def error(self, path: str, message: str) -> None:
-        self.problems.append(Problem(path, self._placed(message)))
+        self._add(Problem, path, message, "error")
 
     def warn(self, path: str, message: str) -> None:
-        self.problems.append(Problem(path, self._placed(message), "warning"))
+        self._add(Problem, path, message, "warning")
 
     def past_limit(self, path: str, message: str) -> None:
-        self.problems.append(Unsupported(path, self._placed(message)))
+        self._add(Unsupported, path, message, "error")
 
-    def _placed(self, message: str) -> str:
-        return f"{message} (queue {self.queue})" if self.queue else message
+    def _add(
+        self, kind: type[Problem], path: str, message: str, severity: Literal["error", "warning"]
+    ) -> None:
+        self.counts[severity] += 1
+        if self.counts[severity] <= MAX_LISTED:
+            self.problems.append(
+                kind(path, f"{message} (queue {self.queue})" if self.queue else message, severity)
+            )
+        elif self.counts[severity] == MAX_LISTED + 1:
+            self.problems.append(
+                kind(path, f"more than {MAX_LISTED:,} {severity}s; the rest are not listed", severity)
+            )
 
     def exceeds(self, path: str, amounts: Amounts, bound: Amounts, what: str) -> None:
         for name, amount in amounts.items():

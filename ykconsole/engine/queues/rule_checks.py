@@ -1,7 +1,7 @@
 """Checks of placement rules."""
 
 from ykconsole.engine.queues.application import TAGS
-from ykconsole.engine.queues.filters import Matcher, compile_pattern, is_pattern
+from ykconsole.engine.queues.filters import Matcher, TooComplex, compile_pattern, is_pattern
 from ykconsole.engine.queues.findings import Findings
 from ykconsole.engine.queues.model import Filter, Partition, PlacementRule, Queue
 from ykconsole.engine.queues.names import (
@@ -32,11 +32,11 @@ def check_rules(found: Findings, path: str, partition: Partition) -> None:
     root = root_of(partition)
     for position, top in enumerate(partition.placementrules):
         here = f"{path}.placementrules[{position}]"
-        before = len(found.problems)
+        errors = found.counts["error"]
         chain = chain_of(top)
         for depth, rule in enumerate(chain):
             _check_rule(found, here + ".parent" * depth, rule, is_top=depth == 0)
-        if all(problem.severity == "warning" for problem in found.problems[before:]):
+        if found.counts["error"] == errors:
             _check_static_path(found, here, chain, root)
 
 
@@ -112,6 +112,8 @@ def _check_entries(found: Findings, path: str, entries: tuple[str, ...], is_name
     else:
         try:
             compile_pattern(entries[0])
+        except TooComplex as error:
+            found.past_limit(f"{path}[0]", f"{quoted(entries[0])} {error}")
         except ValueError as error:
             advice = "; write .* for everyone" if entries[0] == "*" else ""
             found.error(f"{path}[0]", f"{quoted(entries[0])} is not a valid RE2 pattern: {error}{advice}")
