@@ -7,7 +7,7 @@ from tests.queues.pods import YK
 from ykconsole.engine.objects import Namespace
 from ykconsole.engine.queues.application import Application, application_of
 from ykconsole.engine.queues.model import Partition, PlacementRule, SchedulerConfig
-from ykconsole.engine.queues.placement import LiveQueue, Placement, Placer
+from ykconsole.engine.queues.placement import MAX_REMEMBERED, LiveQueue, Placement, Placer
 from ykconsole.engine.queues.presets import PARENT_QUEUE_RULE, with_parent_queue_rules
 from ykconsole.engine.queues.text import BUILT_IN, parse_queues
 
@@ -120,3 +120,14 @@ def test_a_gang_needs_a_fifo_queue_that_holds_it(settings, reason):
     gang = '[{"name":"workers","minMember":6,"minResource":{"cpu":"500m"}}]'
     assert reason in placer.place(Application("dev", task_groups=gang)).reason
     assert placer.place(Application("dev")).queue == "root.a.b"
+
+
+def test_a_placer_remembers_few_applications_and_no_large_ones():
+    placer = Placer(parse_queues(BUILT_IN))
+    assert placer.place(Application("dev")) is placer.place(Application("dev"))
+    large = Application("dev", gang_parameters="x" * 5000)
+    assert placer.place(large) is not placer.place(large)
+    first = placer.place(Application("first"))
+    for number in range(MAX_REMEMBERED):
+        assert placer.place(Application(f"n{number}")).queue == f"root.n{number}"
+    assert placer.place(Application("first")) is not first

@@ -23,7 +23,7 @@ class Acl(Struct, frozen=True, gc=False):
         return self.everyone or user in self.users or not self.groups.isdisjoint(groups)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=4096)
 def parse_acl(text: str) -> Acl:
     """Raises ValueError for a list that the scheduler cannot load."""
     if text.count(" ") > 1 or len(_words(text)) > 2:

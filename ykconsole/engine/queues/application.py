@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -100,6 +101,10 @@ def _text(value: Any) -> str:
 
 def read_user(stamp: str) -> tuple[str, tuple[str, ...]]:
     """The user and groups of a user.info annotation. One that cannot be read stands for nobody."""
+    return _read_usual_user(stamp) if len(stamp) <= 1024 else _read_user(stamp)
+
+
+def _read_user(stamp: str) -> tuple[str, tuple[str, ...]]:
     user, pairs = "", _read_json(stamp)
     groups: tuple[str, ...] = ()
     try:
@@ -111,6 +116,9 @@ def read_user(stamp: str) -> tuple[str, tuple[str, ...]]:
     except TypeError:  # from a value that is not text, or not a list
         return NOBODY, ()
     return user or NOBODY, groups
+
+
+_read_usual_user = lru_cache(maxsize=512)(_read_user)
 
 
 def _amounts(texts: Mapping[str, Any]) -> Amounts:

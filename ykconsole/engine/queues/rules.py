@@ -1,0 +1,152 @@
+"""One placement rule at work: the queue that it names, and whether the application may use it."""
+
+from collections.abc import Callable
+from operator import attrgetter
+
+from msgspec import Struct
+
+from ykconsole.engine.queues import acl
+from ykconsole.engine.queues.application import TAGS, Application
+from ykconsole.engine.queues.filters import Gate
+from ykconsole.engine.queues.model import PlacementRule, Queue
+from ykconsole.engine.queues.names import (
+    QUEUE_NAME_RULE,
+    RECOVERY,
+    RECOVERY_QUEUE,
+    ROOT,
+    is_queue_name,
+    quoted,
+)
+
+# The scheduler has no limit, but a pod's annotation can name 100,000 levels.
+MAX_NAME_LENGTH = 4096
+
+
+class Node(Struct, gc=False):
+    queue: Queue | None  # None if it is not in the document
+    parent: "Node | None"
+    leaf: bool
+    draining: bool = False
+
+
+class Rule(Struct):
+    title: str
+    kind: str
+    read: Callable[[Application], str]
+    nothing: str  # why it has no input
+    create: bool
+    gate: Gate | None
+    parent: "Rule | None"
+
+
+class Rejected(Exception):
+    """Unlike a rule that does not match, this ends the search."""
+
+
+def compile_rule(rule: PlacementRule, title: str) -> Rule:
+    kind, value = rule.name.lower(), rule.value.lower()
+    inputs: dict[str, tuple[Callable[[Application], str], str]] = {
+        "provided": (attrgetter("queue"), "the pod names no queue"),
+        "user": (attrgetter("user"), ""),
+        "fixed": (lambda _: value, "it names no queue"),
+        "tag": (
+            TAGS.get(value, lambda _: ""),
+            f"the tag {value} is {'not' if value in TAGS else 'never'} set",
+        ),
+    }
+    read, nothing = inputs.get(kind, (lambda _: "", "there is no such rule"))
+    title = f"{title} ({kind} {rule.value})" if kind in ("fixed", "tag") else f"{title} ({kind})"
+    parent = compile_rule(rule.parent, "its parent rule") if rule.parent else None
+    return Rule(title, kind, read, nothing, rule.create, Gate(rule.filter) if rule.filter else None, parent)
+
+
+def nearest(queues: dict[str, Node], name: str) -> tuple[str, Node]:
+    """The queue, or else its closest ancestor that exists."""
+    while name not in queues:
+        name = name.rpartition(".")[0]
+        if not name:
+            raise Rejected("the queue is not under root, which crashes the scheduler")
+    return name, queues[name]
+
+
+class Search(Struct, gc=False):
+    """One application's way through the rules. Reasons are spelled out only if someone will read them."""
+
+    queues: dict[str, Node]
+    application: Application
+    groups: tuple[str, ...]
+    explain: bool
+    why: str = ""
+
+    def miss(self, template: str, *values: str) -> str:
+        if self.explain:
+            self.why = template.format(*values)
+        return ""
+
+    def propose(self, rule: Rule) -> str:
+        """The queue that a rule names, or "" if it does not match."""
+        value = rule.read(self.application)
+        if not value:
+            return self.miss("{}", rule.nothing)
+        if rule.gate and not rule.gate.passes(self.application.user, self.groups):
+            return self.miss("its filter leaves out user {}", self.application.user)
+        if rule.kind == "fixed":
+            qualified = value.startswith(ROOT)
+        elif qualified := rule.kind != "user" and value.startswith("root."):
+            if len(value) > MAX_NAME_LENGTH or not all(map(is_queue_name, value.split("."))):
+                raise Rejected(f"{quoted(value)} is not a queue: {QUEUE_NAME_RULE}")
+        elif not is_queue_name(value := value.replace(".", "_dot_")):
+            raise Rejected(f"{quoted(value)} is not a queue: {QUEUE_NAME_RULE}")
+        if not qualified:
+            parent = self._parent(rule.parent) if rule.parent else ROOT
+            if not parent:
+                return ""
+            value = f"{parent}.{value}"
+        if not rule.create and value.lower() not in self.queues:
+            return self.miss("{} does not exist, and create is off", value)
+        return value
+
+    def _parent(self, rule: Rule) -> str:
+        name = self.propose(rule)
+        if not name:
+            return self.miss("{} does not match: {}", rule.title, self.why)
+        if not name.startswith("root."):
+            name = f"root.{name}"
+        if (node := self.queues.get(name.lower())) and node.leaf:
+            raise Rejected(f"{rule.title} gives {name}, which is a leaf and can have no children")
+        return name
+
+    def accept(self, proposed: str) -> str:
+        """The proposed queue if the application may use it, or else ""."""
+        if proposed == RECOVERY_QUEUE and self.application.forced:
+            return proposed
+        name, node = nearest(self.queues, folded := proposed.lower())
+        if name == folded and not node.leaf:
+            return self.miss("{} is a parent queue", name)
+        if not self._admits(node):
+            return self.miss("no access list on or above {} admits user {}", name, self.application.user)
+        if name == folded and node.draining:
+            return self.miss("{} is draining", name)
+        return proposed
+
+    def _admits(self, node: Node | None) -> bool:
+        user, recovery = self.application.user, self.queues.get(RECOVERY_QUEUE)
+        while node and node is not recovery:
+            if queue := node.queue:
+                for text in (queue.submitacl, queue.adminacl):
+                    if text and acl.admits(text, user, self.groups):
+                        return True
+            node = node.parent
+        return False
+
+    def must_create(self, proposed: str) -> bool:
+        name, node = nearest(self.queues, folded := proposed.lower())
+        if name == folded:
+            if not node.leaf:
+                raise Rejected(f"{name} is a parent queue")
+            return False
+        if node.leaf or node.draining:
+            raise Rejected(f"{folded} cannot be created: {name} is {'a leaf' if node.leaf else 'draining'}")
+        if folded != RECOVERY_QUEUE and RECOVERY in proposed[len(name) :].split("."):
+            raise Rejected(f"{folded} cannot be created: the name {RECOVERY} is reserved")
+        return True
