@@ -115,6 +115,7 @@ def diff(files: tuple[str, ...], exit_code: bool) -> None:
     from ykconsole.engine.document import Policy
     from ykconsole.engine.files import apply_files
     from ykconsole.policy import revisions, signals
+    from ykconsole.preview.impact import describe_impact
 
     newest = revisions.latest()
     before = newest.policy if newest else Policy()
@@ -125,6 +126,7 @@ def diff(files: tuple[str, ...], exit_code: bool) -> None:
         return
     signals.publishing.send(None, policy=after)  # fail where `apply` would
     click.echo(unified(before, after, str(newest or "nothing published"), "files"), nl=False)
+    click.echo(f"\n{describe_impact(after)}")
     if exit_code:
         raise click.exceptions.Exit(3)
 
