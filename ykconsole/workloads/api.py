@@ -79,7 +79,9 @@ class ApplicationPods(APIView):
 
     @extend_schema(responses=page_of(payloads.MirroredPod), parameters=[Window])
     def get(self, request: Request, id: int) -> Response:
-        return _pods(request, reports.with_application(reports.pods_of(get_object_or_404(Application, pk=id))))
+        return _pods(
+            request, reports.with_application(reports.pods_of(get_object_or_404(Application, pk=id)))
+        )
 
 
 class Pods(Listing):
@@ -113,7 +115,9 @@ class Queues(Listing):
     @_listing(payloads.QueueUsage, "usage_queues_list")
     def get(self, request: Request) -> Response:
         staleness, waits = _staleness(Source.QUEUES), usage.waits_by_queue(usage.as_of() - timedelta(days=1))
-        return paged(request, self.rows(), lambda q: build(payloads.QueueUsage, q, waits=waits[q.path], **staleness))
+        return paged(
+            request, self.rows(), lambda q: build(payloads.QueueUsage, q, waits=waits[q.path], **staleness)
+        )
 
 
 class HistoryQuery(serializers.Serializer[Any]):
@@ -150,4 +154,6 @@ class Sources(APIView):
 
     @extend_schema(responses=page_of(payloads.SourceFreshness), parameters=[Window])
     def get(self, request: Request) -> Response:
-        return paged(request, list(mirror.sources().values()), lambda row: build(payloads.SourceFreshness, row))
+        return paged(
+            request, list(mirror.sources().values()), lambda row: build(payloads.SourceFreshness, row)
+        )

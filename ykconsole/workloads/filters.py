@@ -54,7 +54,9 @@ def search_pods(rows: Rows, words: str) -> Rows:
 
 
 def search_waiting_pods(rows: Rows, words: str) -> Rows:
-    return rows.filter(Q(name__icontains=words) | Q(app_id__icontains=words) | Q(namespace=words) | _named(words))
+    return rows.filter(
+        Q(name__icontains=words) | Q(app_id__icontains=words) | Q(namespace=words) | _named(words)
+    )
 
 
 def _search(function: Any, help_text: str) -> Any:

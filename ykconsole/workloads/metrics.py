@@ -21,7 +21,9 @@ MOST_QUEUES = MOST_OVERRIDES = 100
 _RESOURCES = (("vcore", "cpu_cores", 1000), ("memory", "memory_bytes", 1))
 
 
-def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float], every: Iterable[str] = ()) -> Metric:
+def _gauge(
+    name: str, meaning: str, label: str, values: Mapping[str, float], every: Iterable[str] = ()
+) -> Metric:
     """`every` lists the label's values where they are fixed, so that none is ever missing."""
     family = GaugeMetricFamily(f"ykconsole_{name}", meaning, labels=[label])
     for value in every or values:
@@ -43,7 +45,9 @@ def collect() -> Iterator[Metric]:
 def _applications() -> Iterator[Metric]:
     states = dict(Application.objects.values_list("state").annotate(Count("pk")))
     yield _gauge("applications", "Applications in the history", "state", states, State)
-    rows = list(Application.objects.filter(WAITING).values_list("reason").annotate(Count("pk"), Min("state_since")))
+    rows = list(
+        Application.objects.filter(WAITING).values_list("reason").annotate(Count("pk"), Min("state_since"))
+    )
     waiting = {reason: count for reason, count, _ in rows}
     yield _gauge("applications_waiting", "Applications with a waiting pod", "reason", waiting, Cause)
     longest = {reason: (timezone.now() - since).total_seconds() for reason, _, since in rows}
@@ -51,7 +55,9 @@ def _applications() -> Iterator[Metric]:
     yield _gauge("applications_waiting_state_seconds", meaning, "reason", longest, Cause)
     drifts = Application.objects.filter(out_of_sync=True).values_list("drift", flat=True)
     kinds = Counter(str(drift.kind) for found in drifts for drift in found)
-    yield _gauge("applications_out_of_sync", "Applications whose core and pods disagree", "kind", kinds, DriftKind)
+    yield _gauge(
+        "applications_out_of_sync", "Applications whose core and pods disagree", "kind", kinds, DriftKind
+    )
 
 
 def _pods() -> Iterator[Metric]:
@@ -70,8 +76,12 @@ def _queues() -> Iterator[Metric]:
         for resource, unit, scale in _RESOURCES:
             amounts = {queue.path: getattr(queue, column) for queue in queues}
             known = column in ("used", "pending")  # a guarantee or maximum that is not set is not 0
-            values = {path: of.get(resource, 0) / scale for path, of in amounts.items() if known or resource in of}
+            values = {
+                path: of.get(resource, 0) / scale for path, of in amounts.items() if known or resource in of
+            }
             yield _gauge(f"queue_{column}_{unit}", f"The queue's {column} amount", "queue", values)
     waits = usage.waits_by_queue(usage.as_of() - timedelta(hours=1))
     means = {q.path: mean for q in queues if (mean := waits[q.path].mean_seconds) is not None}
-    yield _gauge("queue_mean_wait_seconds", "Of applications submitted in the last hour that ran", "queue", means)
+    yield _gauge(
+        "queue_mean_wait_seconds", "Of applications submitted in the last hour that ran", "queue", means
+    )

@@ -8,8 +8,8 @@ from django.db.models.functions import Cast, Coalesce
 from msgspec import Struct
 
 from ykconsole.engine.applications.admitted import Escape
-from ykconsole.engine.applications.reasons import Reason, reason_of_pod
 from ykconsole.engine.applications.pods import SHIM_FAILURES
+from ykconsole.engine.applications.reasons import Reason, reason_of_pod
 from ykconsole.engine.overrides.sizes import Sizes, sizes_of
 from ykconsole.engine.resources import containers_of
 from ykconsole.workloads.models import WAITING, Application, Pod, Source
@@ -75,7 +75,9 @@ def _freed_columns() -> dict[str, Any]:
 
 
 def to_freed(row: dict[str, Any]) -> Freed:
-    return Freed(*(int(row[name]) for name in ("pods", "freed_cpu", "freed_memory", "asked_cpu", "asked_memory")))
+    return Freed(
+        *(int(row[name]) for name in ("pods", "freed_cpu", "freed_memory", "asked_cpu", "asked_memory"))
+    )
 
 
 def freed() -> Freed:

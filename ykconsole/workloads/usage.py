@@ -62,7 +62,9 @@ class UsageHistory(Struct, rename="camel"):
 def as_of() -> datetime:
     """The end of what we know: nothing is drawn past the scheduler's last answer."""
     source = Source.objects.filter(name=Source.QUEUES).first()
-    return source.fresh_at if source and source.fresh_at and (source.stale or settings.DEMO) else timezone.now()
+    return (
+        source.fresh_at if source and source.fresh_at and (source.stale or settings.DEMO) else timezone.now()
+    )
 
 
 def _started(since: datetime) -> QuerySet[Application]:
@@ -72,11 +74,17 @@ def _started(since: datetime) -> QuerySet[Application]:
 def waits_by_queue(since: datetime) -> dict[str, Waits]:
     """A parent counts the applications of all the queues below it."""
     waits: dict[str, Waits] = defaultdict(Waits)
-    rows = _started(since).values_list("queue").annotate(n=Count("*"), s=Sum("wait_seconds"), m=Max("wait_seconds"))
+    rows = (
+        _started(since)
+        .values_list("queue")
+        .annotate(n=Count("*"), s=Sum("wait_seconds"), m=Max("wait_seconds"))
+    )
     for queue, count, total, longest in rows:
         for path in _lineage(queue):
             known = waits[path]
-            waits[path] = Waits(known.count + count, known.total_seconds + total, max(known.longest_seconds, longest))
+            waits[path] = Waits(
+                known.count + count, known.total_seconds + total, max(known.longest_seconds, longest)
+            )
     return waits
 
 
@@ -89,7 +97,10 @@ def _lineage(path: str) -> Iterable[str]:
 def history(path: str, span: Span) -> UsageHistory | None:
     """None for a queue that we have never seen, or no longer remember."""
     end = as_of()
-    start, step = end - SPANS[span], QueueSample.FINE if SPANS[span] <= timedelta(days=1) else QueueSample.COARSE
+    start, step = (
+        end - SPANS[span],
+        QueueSample.FINE if SPANS[span] <= timedelta(days=1) else QueueSample.COARSE,
+    )
     samples = QueueSample.objects.filter(queue=path, step=step).values_list(*UsagePoint.__struct_fields__)
     points = [UsagePoint(*row) for row in samples.filter(at__gt=start).order_by("at")]
     if earlier := samples.filter(at__lte=start).order_by("-at").first():
@@ -105,7 +116,10 @@ def history(path: str, span: Span) -> UsageHistory | None:
     started = _started(start).filter(within("queue", path))
     bands = {f"to_{limit}": Count("pk", filter=Q(wait_seconds__lte=limit)) for limit in WAIT_BANDS}
     found = started.aggregate(
-        count=Count("*"), total=Sum("wait_seconds", default=0), longest=Max("wait_seconds", default=0), **bands
+        count=Count("*"),
+        total=Sum("wait_seconds", default=0),
+        longest=Max("wait_seconds", default=0),
+        **bands,
     )
     reached, count = [0, *(found[name] for name in bands), found["count"]], found["count"]
     ordered = started.order_by("wait_seconds").values_list("wait_seconds", flat=True)

@@ -56,7 +56,9 @@ def application_id(uid: str, labels: Mapping[str, str], annotations: Mapping[str
 
 
 def made_up_id(uid: str, namespace: str, unique: bool) -> str:
-    return (f"{namespace[:26]}-{uid}" if unique else f"yunikorn-{namespace}-autogen")[: routing.MAX_LABEL_LENGTH]
+    return (f"{namespace[:26]}-{uid}" if unique else f"yunikorn-{namespace}-autogen")[
+        : routing.MAX_LABEL_LENGTH
+    ]
 
 
 def _plan(spec: Spec, labels: Mapping[str, str], annotations: Mapping[str, str], scope: Scope) -> Plan | None:
@@ -85,7 +87,9 @@ def judge_recorded(
     return Verdict(Escape.RESIZED, plan.record.override, scope.rules.revision) if edited else None
 
 
-def judge(spec: Spec, labels: Mapping[str, str], annotations: Mapping[str, str], scopes: Sequence[Scope]) -> str:
+def judge(
+    spec: Spec, labels: Mapping[str, str], annotations: Mapping[str, str], scopes: Sequence[Scope]
+) -> str:
     """For any other pod. It escaped only if it did under every revision that may have been in force."""
     if MIRROR in annotations:
         return ""

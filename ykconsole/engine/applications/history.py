@@ -14,13 +14,13 @@ from ykconsole.engine.applications.drift import GRACE, OutOfSync, describe, disa
 from ykconsole.engine.applications.feed import storable
 from ykconsole.engine.applications.lifecycle import OUTCOMES, State, core_history, core_state, shim_side
 from ykconsole.engine.applications.pending import Capacity, diagnose
-from ykconsole.engine.applications.reasons import Reason, rejection
 from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.engine.applications.reasons import Reason, rejection
 
 MAX_TRANSITIONS = 200
 MAX_SUSPICIONS = 100
 # The feed and the state log time the same change a little apart.
-SAME_MOMENT = timedelta(milliseconds=50)
+SAME_MOMENT = timedelta(seconds=1)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _ABSENT = "absent"
 
@@ -132,8 +132,10 @@ def _end(records: list[Record], ending: CoreApplication, seen: Sighting) -> None
     last = records[-1] if records else None
     if last and ended_at < last.submitted_at:
         return  # of an earlier run
-    if last and last.finished_at and last.state != State.VANISHED and ended_at <= last.finished_at + SAME_MOMENT:
-        return  # known already
+    if last and last.finished_at and last.state != State.VANISHED:
+        slack = SAME_MOMENT if core_state(ending) == last.state else timedelta(0)
+        if ended_at <= last.finished_at + slack:
+            return  # known already
     if (
         last is None
         or (last.finished_at and (last.state != State.VANISHED or submitted_at > last.finished_at))
@@ -150,16 +152,22 @@ def _end(records: list[Record], ending: CoreApplication, seen: Sighting) -> None
         _explain(record, (rejection(ending.rejected_message),))
 
 
-def _restarted_without(record: Record, seen: Sighting, oldest_pod: datetime) -> bool:
-    """Whether the scheduler has restarted, and what it now lists is younger than our last look."""
-    return bool(record.listed_at and record.instance != seen.instance and oldest_pod > record.listed_at)
+def _restarted_without(record: Record, seen: Sighting, submitted_at: datetime) -> bool:
+    """Whether the scheduler has restarted, and every pod it now has is younger than our last look.
+
+    The core dates an application by its oldest pod, but only once it has been told of that pod.
+    """
+    oldest = min([submitted_at, *(pod.created_at for pod in seen.pods if pod.live)])
+    return bool(record.listed_at and record.instance != seen.instance and oldest > record.listed_at)
 
 
 def _is_new_run(last: Record | None, seen: Sighting, live: list[PodFacts]) -> bool:
     if last is None:
         return bool(seen.active or live)
     if seen.active and not last.finished_at:
-        return _restarted_without(last, seen, from_nanos(seen.active.submission_time))
+        retried = last.state == State.FAILED and last.instance != seen.instance
+        submitted_at = from_nanos(seen.active.submission_time)
+        return retried or (seen.active.state != "New" and _restarted_without(last, seen, submitted_at))
     if seen.active and last.finished_at:
         # A reply read just before the end was reported still describes the run that ended.
         log = seen.active.state_log
@@ -199,9 +207,9 @@ def _recovering(record: Record, core: CoreApplication, seen: Sighting, live: lis
     """A restarted scheduler walks each application through its first states again; that is no news."""
     if record.instance in ("", seen.instance):
         return False
-    return core.state == "New" or (core.state == "Accepted" and record.state == State.RUNNING and any(
-        pod.node for pod in live
-    ))
+    return core.state == "New" or (
+        core.state == "Accepted" and record.state == State.RUNNING and any(pod.node for pod in live)
+    )
 
 
 def _take_core(record: Record, core: CoreApplication, seen: Sighting) -> None:
@@ -215,19 +223,17 @@ def _take_core(record: Record, core: CoreApplication, seen: Sighting) -> None:
     for change, step in history:
         at = from_nanos(change.time)
         repeated = record.timeline and record.timeline[-1].core == change.state
-        if at > known_until and change.state != "New" and not repeated and not _known(record, change.state, at):
+        if at > known_until and change.state != "New" and not repeated:
             _note(record, Transition(at, step, change.state))
     if not record.timeline or record.timeline[-1].state != state:  # such as a gang that shows itself late
         at = max(from_nanos(history[-1][0].time), known_until) if history else seen.now
         _note(record, Transition(at, state, core.state))
-    record.core_state, record.instance, record.listed_at = core.state, seen.instance, seen.now
+    record.core_state, record.instance = core.state, seen.instance
+    # It is compared with pods' times, and the API server's clock may be ahead of ours.
+    record.listed_at = max([seen.now, *(pod.created_at for pod in seen.pods)])
     record.queue = storable(core.queue_name) or record.queue
     record.user = storable(core.user) or record.user
     record.groups = core.groups or record.groups
-
-
-def _known(record: Record, core: str, at: datetime) -> bool:
-    return any(t.core == core and abs(t.at - at) <= SAME_MOMENT for t in record.timeline[-4:])
 
 
 def _note(record: Record, transition: Transition) -> None:
@@ -253,7 +259,9 @@ def _take_pods(record: Record, seen: Sighting, live: list[PodFacts], core: CoreA
     record.user = record.user or next((pod.user for pod in own), "")
     record.live_pods, record.waiting_pods = len(live), sum(pod.waiting for pod in live)
     if seen.has_cluster:
-        record.shim_state, pod_state = shim_side(own, accepted=bool(record.core_state and not record.finished_at))
+        record.shim_state, pod_state = shim_side(
+            own, accepted=bool(record.core_state and not record.finished_at)
+        )
         record.pod_state = pod_state or ""
 
 
@@ -288,4 +296,6 @@ def _compare(record: Record, seen: Sighting, core: CoreApplication | None, capac
         _vanish(record, max(record.suspicions.pop(_ABSENT), record.state_since))
     record.drift = describe([disagreement for disagreement in found if disagreement.key in lasting])
     record.out_of_sync = bool(record.drift)
-    record.due_at = min((at + GRACE for key, at in record.suspicions.items() if key not in lasting), default=None)
+    record.due_at = min(
+        (at + GRACE for key, at in record.suspicions.items() if key not in lasting), default=None
+    )

@@ -93,8 +93,8 @@ def _unrequested(pod: PodFacts, core: CoreApplication | None, capacity: Capacity
         return gated(pod)
     if problem := capacity.claim_problem(pod):
         return Reason(Cause.VOLUMES, f"Volume claim {problem}.")
-    what = "request for this pod" if core else "such application"
-    return Reason(Cause.NEVER_REACHED, f"It has not reached YuniKorn: the core has no {what}.")
+    what = "a request for this pod" if core else "this application"
+    return Reason(Cause.NEVER_REACHED, f"It has not reached YuniKorn: the core has not reported {what}.")
 
 
 def _gang(core: CoreApplication, capacity: Capacity) -> Reason:
@@ -102,7 +102,9 @@ def _gang(core: CoreApplication, capacity: Capacity) -> Reason:
     placed = sum(allocation.placeholder for allocation in core.allocations)
     blocked = _blocked(core, min(core.requests, key=lambda ask: (ask.request_time, ask.uid)), capacity)
     message = f"Gang incomplete: {placed} of {wanted} placeholders are placed. {blocked.message}"
-    return Reason(Cause.GANG_INCOMPLETE, message, blocked.queue, "placeholders", wanted - placed, placed, wanted)
+    return Reason(
+        Cause.GANG_INCOMPLETE, message, blocked.queue, "placeholders", wanted - placed, placed, wanted
+    )
 
 
 def _blocked(core: CoreApplication, ask: Allocation, capacity: Capacity) -> Reason:
@@ -133,10 +135,17 @@ def _obstacles(core: CoreApplication, ask: Allocation, capacity: Capacity) -> It
         cause, subject = Cause.QUEUE_MAX, f"Queue {queue.path} is at its maximum"
         if queue.path == "root":  # whose maximum is the sum of the nodes
             cause, subject = Cause.CLUSTER_FULL, "The cluster is full"
-        yield from _over(cause, subject, queue.path, ask.resource, queue.allocated_resource, queue.max_resource)
+        yield from _over(
+            cause, subject, queue.path, ask.resource, queue.allocated_resource, queue.max_resource
+        )
 
     for attempt in sorted(ask.allocation_log, key=lambda attempt: -attempt.last_occurrence):
-        text = attempt.message[:MAX_QUOTED].removeprefix("failed plugin: ").replace("''\n", "").replace("\n", " ")
+        text = (
+            attempt.message[:MAX_QUOTED]
+            .removeprefix("failed plugin: ")
+            .replace("''\n", "")
+            .replace("\n", " ")
+        )
         # The log never forgets, so only the numbers above can say whether a quota is still the cause.
         if not text.startswith("Not enough ") and "preempt" not in text.lower():
             cause = Cause.VOLUMES if "volume" in text.lower() else Cause.NODE_CONSTRAINTS

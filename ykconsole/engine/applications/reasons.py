@@ -68,10 +68,14 @@ def gated(pod: PodFacts) -> Reason:
     return Reason(Cause.SCHEDULING_GATES, f"Held until these are removed: {pod.gates.replace(',', ', ')}.")
 
 
-def reason_of_pod(pod: PodFacts, scheduler: str, state: str | None, reasons: Sequence[Reason]) -> Reason | None:
+def reason_of_pod(
+    pod: PodFacts, scheduler: str, state: str | None, reasons: Sequence[Reason]
+) -> Reason | None:
     """Given the state and the reasons of the latest application with the pod's id."""
     if pod.status_reason == "ApplicationRejected":
-        return reasons[0] if state == State.REJECTED else Reason(Cause.REJECTED, "Its application was rejected.")
+        return (
+            reasons[0] if state == State.REJECTED else Reason(Cause.REJECTED, "Its application was rejected.")
+        )
     if pod.status_reason == "ResourceReservationTimeout":
         return Reason(Cause.GANG_INCOMPLETE, "Its hard gang timed out before all placeholders were placed.")
     if not pod.waiting:

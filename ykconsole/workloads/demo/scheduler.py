@@ -40,7 +40,9 @@ def report(job: Job, pods: Sequence[PodObject], submitted_at: datetime) -> core.
             "Failed": [steps[0], ("Failing", end), ("Failed", end + 0.1)],
             "Rejected": [("Rejected", end)],
         }[job.outcome]
-    log = [core.StateChange(time=_nanos(submitted_at + timedelta(minutes=at)), state=name) for name, at in steps]
+    log = [
+        core.StateChange(time=_nanos(submitted_at + timedelta(minutes=at)), state=name) for name, at in steps
+    ]
     return core.CoreApplication(
         id=job.app_id,
         state=log[-1].state if log else "New",
@@ -115,7 +117,9 @@ class SampleCapacity:
     def usage(self, kind: Literal["user", "group"], name: str) -> core.Usage:
         shares = []
         for path, limit in self._limits.items():
-            used = _total([app.used_resource for app in self._active if (app.user, app.queue_name) == (name, path)])
+            used = _total(
+                [app.used_resource for app in self._active if (app.user, app.queue_name) == (name, path)]
+            )
             shares.append(core.QueueShare(queue_path=path, resource_usage={**used}, max_resources={**limit}))
         return core.Usage(queues=core.QueueShare(queue_path="root", children=tuple(shares)))
 

@@ -86,13 +86,19 @@ def _store_cluster(created_at: datetime) -> None:
 
     kinds.NAMESPACES.store([item(cluster.namespace_metadata(name)) for name in cluster.NAMESPACES])
     kinds.LIMIT_RANGES.store(
-        [item({"name": "limits", "namespace": n}, spec={"limits": v}) for n, v in cluster.LIMIT_RANGES.items()]
+        [
+            item({"name": "limits", "namespace": n}, spec={"limits": v})
+            for n, v in cluster.LIMIT_RANGES.items()
+        ]
     )
     kinds.QUOTAS.store(
         [item({"name": "compute", "namespace": n}, spec={"hard": v}) for n, v in cluster.QUOTAS.items()]
     )
     kinds.NODES.store(
-        [item({"name": _node(n)}, status={"allocatable": cluster.NODE_SIZE}) for n in range(cluster.NODE_COUNT)]
+        [
+            item({"name": _node(n)}, status={"allocatable": cluster.NODE_SIZE})
+            for n in range(cluster.NODE_COUNT)
+        ]
     )
 
 
@@ -101,7 +107,11 @@ def _node(number: int) -> str:
 
 
 def _pods(
-    job: jobs.Job, created_at: datetime, policy: Policy, revision: int, namespaces: dict[str, objects.Namespace]
+    job: jobs.Job,
+    created_at: datetime,
+    policy: Policy,
+    revision: int,
+    namespaces: dict[str, objects.Namespace],
 ) -> Iterator[PodObject]:
     limits = {"cpu": job.cpu, "memory": job.memory}
     # Without an init container that asks for less, requests equal to limits would make every pod Guaranteed.
@@ -126,7 +136,9 @@ def _pods(
             "name": name,
             "uid": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{name} {job.age}")),
             "creationTimestamp": created_at + timedelta(seconds=index),
-            "ownerReferences": [{"kind": job.owner, "name": job.app_id, "controller": True}] if job.owner else [],
+            "ownerReferences": [{"kind": job.owner, "name": job.app_id, "controller": True}]
+            if job.owner
+            else [],
             "managedFields": [{"fieldsV1": {"f:spec": {f"f:{key}": {} for key in job.spec}}}],
         }
         bound = (index < job.running or home == job.guest) and job.outcome == "Completed"
@@ -155,7 +167,12 @@ def _store_past_usage(root: CoreQueue, now: datetime) -> None:
             share = 1 - depth * (1 - math.cos(hours * math.pi / 12)) - 0.15 * chance.random()
             used = {name: int(queue.allocated_resource.get(name, 0) * share) for name in ("vcore", "memory")}
         row = {"queue": queue.path, "step": step, "at": datetime.fromtimestamp(start, UTC), "pending": {}}
-        row |= {"guaranteed": queue.guaranteed_resource, "max": queue.max_resource, "used": used, "peak": used}
+        row |= {
+            "guaranteed": queue.guaranteed_resource,
+            "max": queue.max_resource,
+            "used": used,
+            "peak": used,
+        }
         return [row, *(sample for rows in below for sample in rows)]
 
     fine, coarse, end = QueueSample.FINE, QueueSample.COARSE, int(now.timestamp())

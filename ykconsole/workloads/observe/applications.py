@@ -68,7 +68,9 @@ class LiveCapacity:
         if not name.replace("-", "").replace(".", "").isalnum() or not name.isascii():
             return "does not exist"
         try:
-            claim = self._kube and self._kube.find(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}")
+            claim = self._kube and self._kube.find(
+                f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
+            )
         except ClusterError as error:
             self._kube = None if not error.status else self._kube  # do not wait out a timeout for each claim
             return "could not be read"
@@ -84,7 +86,9 @@ def _node_sizes() -> list[tuple[Amounts, int]] | None:
 
 
 def _reservations() -> dict[str, int]:
-    return dict(Application.objects.filter(WAITING, reserved_nodes__gt=0).values_list("app_id", "reserved_nodes"))
+    return dict(
+        Application.objects.filter(WAITING, reserved_nodes__gt=0).values_list("app_id", "reserved_nodes")
+    )
 
 
 def reconcile(app_ids: Iterable[str], reading: Reading, capacity: Capacity, **pods_state: Any) -> bool:

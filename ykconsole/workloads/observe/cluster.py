@@ -107,7 +107,11 @@ class ClusterFollower:
         changed, gone = watch.take(lambda pod: pod.metadata.uid) if watch else ([], [])
         for kind in KINDS:
             watch = self._watches.get(kind.name)
-            if watch and kind.store(*watch.take(lambda item: item.key)) and kind in (NAMESPACES, LIMIT_RANGES):
+            if (
+                watch
+                and kind.store(*watch.take(lambda item: item.key))
+                and kind in (NAMESPACES, LIMIT_RANGES)
+            ):
                 self._writer.judge.forget_namespaces()
         return self._writer.store(changed, gone, self._clock())
 

@@ -34,7 +34,11 @@ class Judge:
 
     def backdate(self, rules: Rules, published_at: datetime) -> None:
         """Take these rules as the first there were. Sample pods are older than the sample policy."""
-        self._numbers, self._published_at, self._rules = [rules.revision], [published_at], {rules.revision: rules}
+        self._numbers, self._published_at, self._rules = (
+            [rules.revision],
+            [published_at],
+            {rules.revision: rules},
+        )
 
     def prepare(self, names: Collection[str]) -> None:
         """Catch up with new revisions, and load the namespaces that the next pods are in."""

@@ -99,7 +99,11 @@ def _namespace(item: Item) -> Row:
 
 
 def _limit_range(item: Item) -> Row:
-    return {"namespace": item.metadata.namespace, "items": item.spec.limits or (), "changed_at": item.changed_at}
+    return {
+        "namespace": item.metadata.namespace,
+        "items": item.spec.limits or (),
+        "changed_at": item.changed_at,
+    }
 
 
 def _quota(item: Item) -> Row:

@@ -88,12 +88,15 @@ class PodWriter:
         """Write the pods that have changed, then mark those that are gone. Returns their application ids."""
         app_ids: set[str] = set()
         for batch in batched(pods):
-            rows = Pod.objects.filter(uid__in=[pod.metadata.uid for pod in batch]).values_list(*_Stored._fields)
+            rows = Pod.objects.filter(uid__in=[pod.metadata.uid for pod in batch]).values_list(
+                *_Stored._fields
+            )
             stored = {row[0]: _Stored(*row) for row in rows}
             changed = [
                 (pod, before)
                 for pod in batch
-                if not (before := stored.get(pod.metadata.uid)) or before.version != pod.metadata.resource_version
+                if not (before := stored.get(pod.metadata.uid))
+                or before.version != pod.metadata.resource_version
             ]
             self.judge.prepare({pod.metadata.namespace for pod, _ in changed})
             written = [self._row(pod, before) for pod, before in changed]
@@ -108,9 +111,13 @@ class PodWriter:
 
     def _row(self, pod: PodObject, before: _Stored | None) -> dict[str, Any]:
         metadata, labels = pod.metadata, pod.metadata.labels
-        annotations = {key: text for key, text in metadata.annotations.items() if key.startswith(_KEPT_ANNOTATIONS)}
+        annotations = {
+            key: text for key, text in metadata.annotations.items() if key.startswith(_KEPT_ANNOTATIONS)
+        }
         claims = [v.persistent_volume_claim for v in pod.spec.volumes or () if v.persistent_volume_claim]
-        spec = structs.replace(pod.spec, node_name="", scheduling_gates=(), volumes=_A_CLAIM if claims else None)
+        spec = structs.replace(
+            pod.spec, node_name="", scheduling_gates=(), volumes=_A_CLAIM if claims else None
+        )
         text = _encode(spec).decode()
         cpu, memory = self._requests(text, spec)
         owner = next((owner for owner in metadata.owner_references if owner.controller), None)

@@ -34,7 +34,9 @@ def observe(
     """Store what changes for about `seconds`, after whatever full read is owed."""
     cluster = None
     if kube:
-        writer = PodWriter(Judge(cache(lambda: _site(environment, kube))), cache(lambda: _unique_ids(scheduler)))
+        writer = PodWriter(
+            Judge(cache(lambda: _site(environment, kube))), cache(lambda: _unique_ids(scheduler))
+        )
         cluster = ClusterFollower(kube, writer, clock)
         cluster.start(seconds)
     core = SchedulerFollower(scheduler, kube, clock) if scheduler else None
@@ -69,5 +71,9 @@ def _site(environment: Environment, kube: Kube) -> Site:
 def _unique_ids(scheduler: Scheduler | None) -> bool:
     with suppress(SchedulerError):
         extra = scheduler.config().extra if scheduler else {}
-        return extra.get("admissionController.filtering.generateUniqueAppId", "").lower() in ("true", "t", "1")
+        return extra.get("admissionController.filtering.generateUniqueAppId", "").lower() in (
+            "true",
+            "t",
+            "1",
+        )
     return False

@@ -53,7 +53,9 @@ class SchedulerFollower:
             return self._read_everything(batch)
         endings = read_events(events)
         # The feed does not name the queue or user of a run that began and ended while we were away.
-        if any(e.state != "Rejected" and e.state_log[0].state == "New" for es in endings.values() for e in es):
+        if any(
+            e.state != "Rejected" and e.state_log[0].state == "New" for es in endings.values() for e in es
+        ):
             return self._read_everything(batch)
 
         now = self._clock()
@@ -98,7 +100,9 @@ class SchedulerFollower:
         app_ids = {
             *active,
             *endings,
-            *Application.objects.filter(Q(finished_at=None) | Q(live_pods__gt=0)).values_list("app_id", flat=True),
+            *Application.objects.filter(Q(finished_at=None) | Q(live_pods__gt=0)).values_list(
+                "app_id", flat=True
+            ),
             *Pod.objects.filter(live=True).exclude(app_id="").values_list("app_id", flat=True).distinct(),
         }
         self.source.changed_at = now
@@ -110,7 +114,9 @@ class SchedulerFollower:
         """False if the worker is stopping; the cursor then stays, and the next run does it again."""
         capacity = LiveCapacity(self.scheduler, self._kube)
         for batch in batched(sorted(app_ids)):
-            if reconcile(batch, reading, capacity, pods_current=self._pods_current, has_cluster=bool(self._kube)):
+            if reconcile(
+                batch, reading, capacity, pods_current=self._pods_current, has_cluster=bool(self._kube)
+            ):
                 self.source.changed_at = reading.now + timedelta(microseconds=1)
                 self.source.save()
             if stopping.is_set() and len(batch) < len(app_ids):

@@ -72,5 +72,7 @@ def _sample(changes: list[tuple[dict[str, Any], dict[str, Any] | None]], step: i
     for row, before in changes:
         earlier = peaks.get(row["path"], before["used"] if before else {})
         peak = earlier | {name: max(amount, earlier.get(name, 0)) for name, amount in row["used"].items()}
-        samples.append({"queue": row["path"], "step": step, "at": at, "peak": peak} | {n: row[n] for n in _SAMPLED})
+        samples.append(
+            {"queue": row["path"], "step": step, "at": at, "peak": peak} | {n: row[n] for n in _SAMPLED}
+        )
     upsert(QueueSample, samples, ["queue", "step", "at"])

@@ -24,7 +24,10 @@ def freshness() -> dict[str, Any]:
     stale = [source for source in sources.values() if source.stale]
     scheduler = [source for source in stale if source.name in (Source.SCHEDULER, Source.QUEUES)]
     cluster = sorted((s for s in stale if s not in scheduler), key=lambda source: source.name != Source.PODS)
-    groups = (("The scheduler's data", scheduler[::-1]), (f"The list of {cluster[0].name}" if cluster else "", cluster))
+    groups = (
+        ("The scheduler's data", scheduler[::-1]),
+        (f"The list of {cluster[0].name}" if cluster else "", cluster),
+    )
     return {
         "stale": [(label, found[0]) for label, found in groups if found],
         "no_scheduler": bool(sources) and Source.SCHEDULER not in sources,

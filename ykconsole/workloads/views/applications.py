@@ -23,7 +23,9 @@ def _state(app: Application) -> str:
     badge = cells.state(f"Unknown: {app.core_state}" if unknown else app.state)
     if app.finished_at:
         return badge
-    return format_html('{}<div class="note brief text-nowrap">for {}</div>', badge, html.duration(app.time_in_state))
+    return format_html(
+        '{}<div class="note brief text-nowrap">for {}</div>', badge, html.duration(app.time_in_state)
+    )
 
 
 def _attention(app: Application) -> str:
@@ -46,12 +48,15 @@ class Applications(ListPage):
     search_fields = ["app_id"]
     filterset_class = filters.ApplicationFilter
     refresh_seconds = 2
+    page_size = 25
     empty_title = "No applications yet"
     empty_text = "They appear when a pod asks for YuniKorn and the worker has a scheduler URL."
     columns = [
         Column("Application", "app_id", _name, sort="app_id"),
         Column("State", "state", _state, sort="state"),
-        Column("Why", lambda app: " ".join(each.message for each in (*app.drift, *app.reasons[:1])), _attention),
+        Column(
+            "Why", lambda app: " ".join(each.message for each in (*app.drift, *app.reasons[:1])), _attention
+        ),
         Column("Queue", "queue", lambda app: cells.with_note(cells.queue(app.queue), app.user), sort="queue"),
         Column("Live pods", "live_pods", sort="live_pods", numeric=True),
         Column("Waited", "wait_seconds", lambda app: html.duration(app.wait_seconds), "wait_seconds", True),
@@ -104,7 +109,9 @@ class OneApplication(ListPage):
         return super().get_context_data(
             app=app,
             meaning=MEANINGS[State(app.state)],
-            timeline=[(step, end and end - step.at) for step, end in zip(app.timeline, ends, strict=False)][::-1],
+            timeline=[(step, end and end - step.at) for step, end in zip(app.timeline, ends, strict=False)][
+                ::-1
+            ],
             other_runs=others[:OTHER_RUNS_SHOWN],
             **kwargs,
         )

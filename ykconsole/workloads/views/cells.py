@@ -42,7 +42,11 @@ def queue(path: str) -> SafeString:
 
 
 def reason(found: Reason | None) -> SafeString:
-    return with_note(format_html("<strong>{}</strong>", CAUSE_LABELS[found.cause]), found.message) if found else html.BLANK
+    return (
+        with_note(format_html("<strong>{}</strong>", CAUSE_LABELS[found.cause]), found.message)
+        if found
+        else html.BLANK
+    )
 
 
 def pod_name(pod: Pod) -> SafeString:
@@ -66,7 +70,9 @@ def pod_phase(pod: Pod) -> str:
 def escape(pod: Pod) -> SafeString:
     if not pod.escape:
         return html.code(pod.override)
-    return html.badge(ESCAPE_TEXTS[Escape(pod.escape)][0], "danger" if pod.escape == Escape.MISSED else "warning")
+    return html.badge(
+        ESCAPE_TEXTS[Escape(pod.escape)][0], "danger" if pod.escape == Escape.MISSED else "warning"
+    )
 
 
 def change(before: Any, after: Any, show: Callable[[Any], object] = str) -> SafeString:

@@ -14,12 +14,22 @@ from ykconsole.workloads.models import Pod
 from ykconsole.workloads.views import cells
 
 NAME = Column("Pod", str, cells.pod_name, sort="name")
-APPLICATION = Column("Application", "app_id", cells.pod_application, sort="app_id")
+APPLICATION = Column(
+    "Application, owner",
+    "app_id",
+    lambda pod: cells.with_note(cells.pod_application(pod), pod.owner),
+    sort="app_id",
+)
 PHASE = Column("Phase", cells.pod_phase)
-ADMISSION = Column("Override", lambda pod: pod.escape or pod.override, cells.escape)
+ADMISSION = Column("Admission", lambda pod: pod.escape or pod.override, cells.escape)
 REQUESTS = [
     Column("CPU request", "cpu", lambda p: cells.change(p.original_cpu, p.cpu, html.cpu), numeric=True),
-    Column("Memory request", "memory", lambda p: cells.change(p.original_memory, p.memory, html.memory), numeric=True),
+    Column(
+        "Memory request",
+        "memory",
+        lambda p: cells.change(p.original_memory, p.memory, html.memory),
+        numeric=True,
+    ),
 ]
 CREATED = Column("Created", "created_at", sort="created_at")
 
@@ -33,8 +43,12 @@ class Pods(ListPage):
     refresh_seconds = 5
     empty_title = "No pods yet"
     empty_text = "They appear once the worker is connected to a cluster."
-    columns = [NAME, Column("Owner", "owner"), APPLICATION, PHASE, ADMISSION, *REQUESTS, CREATED]
-    csv_columns = [Column("Original CPU request", "original_cpu"), Column("Original memory request", "original_memory")]
+    columns = [NAME, APPLICATION, PHASE, ADMISSION, *REQUESTS, CREATED]
+    csv_columns = [
+        Column("Owner", "owner"),
+        Column("Original CPU request", "original_cpu"),
+        Column("Original memory request", "original_memory"),
+    ]
 
     def get_columns(self) -> list[Column]:
         return self.columns + (self.csv_columns if self.request.GET.get("format") == "csv" else [])
@@ -61,7 +75,12 @@ class Pending(ListPage):
     refresh_seconds = 2
     empty_title = "No pod is waiting"
     empty_text = "A pod that has a node but does not start is the kubelet's business: see its events."
-    columns = [NAME, APPLICATION, Column("Why", _reason, lambda pod: cells.reason(reports.reason_of(pod))), CREATED]
+    columns = [
+        NAME,
+        Column("Why", _reason, lambda pod: cells.reason(reports.reason_of(pod))),
+        APPLICATION,
+        CREATED,
+    ]
 
     def get_rows(self) -> QuerySet[Pod]:
         return reports.waiting_pods()
@@ -76,7 +95,13 @@ class OnePod(TemplateView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         pod = get_object_or_404(reports.with_application(Pod.objects.all()), uid=kwargs["uid"])
         containers = [
-            (sizes.name, [cells.change(getattr(sizes.submitted, name), getattr(sizes.now, name), _size) for name in _SIZES])
+            (
+                sizes.name,
+                [
+                    cells.change(getattr(sizes.submitted, name), getattr(sizes.now, name), _size)
+                    for name in _SIZES
+                ],
+            )
             for sizes in reports.container_sizes(pod)
         ]
         return super().get_context_data(

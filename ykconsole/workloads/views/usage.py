@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.views.generic import TemplateView
 
 from ykconsole.web import html
@@ -26,7 +26,11 @@ BAND_LABELS = ("Up to 10s", "Up to 1m", "Up to 10m", "Up to 1h", "Longer")
 
 def _use(resource: str, title: str, show: Callable[[Any], str]) -> Column:
     def cell(queue: Queue) -> str:
-        used, guaranteed, most = queue.used.get(resource, 0), queue.guaranteed.get(resource), queue.max.get(resource)
+        used, guaranteed, most = (
+            queue.used.get(resource, 0),
+            queue.guaranteed.get(resource),
+            queue.max.get(resource),
+        )
         text = f"{show(used)} of {show(most)}" if most is not None else show(used)
         note = f"{show(guaranteed)} guaranteed" if guaranteed else ""
         bar = html.bar(used, most, guaranteed, f"{title}: {text}") if most else ""
@@ -40,7 +44,8 @@ def _amount(column: str, resource: str, title: str) -> Column:
 
 
 def _pending(queue: Queue) -> str:
-    return ", ".join(show(queue.pending[name]) for name, _, show in RESOURCES if queue.pending.get(name)) or html.BLANK
+    amounts = [(show(queue.pending[name]),) for name, _, show in RESOURCES if queue.pending.get(name)]
+    return format_html_join("", "<div>{}</div>", amounts) or html.BLANK
 
 
 class Queues(ListPage):
@@ -71,13 +76,17 @@ class Queues(ListPage):
         columns = [
             Column("Queue", "path", lambda queue: cells.queue(queue.path), sort="path"),
             *(_use(*resource) for resource in RESOURCES),
-            Column("Pending", None, _pending),
+            Column("Pending", None, _pending, numeric=True),
             Column("Running", "running_apps", sort="running_apps", numeric=True),
             wait("Mean wait, 24h", "mean_seconds"),
             wait("Longest", "longest_seconds"),
         ]
         if self.request.GET.get("format") == "csv":
-            columns += [_amount(c, name, title) for name, title, _ in RESOURCES for c in ("guaranteed", "max", "pending")]
+            columns += [
+                _amount(c, name, title)
+                for name, title, _ in RESOURCES
+                for c in ("guaranteed", "max", "pending")
+            ]
         return columns
 
 
@@ -91,8 +100,12 @@ class OneQueue(TemplateView):
             raise Http404("The scheduler has reported no such queue, or the span is not one that we draw.")
         if request.GET.get("format") == "csv":
             columns = [(c, name) for name, _, _ in RESOURCES for c in usage.UsagePoint.__struct_fields__[1:]]
-            rows = ([point.at, *(getattr(point, c).get(name) for c, name in columns)] for point in history.points)
-            return csv_response(history.queue.replace(".", " "), ["At", *(f"{n} {c}" for c, n in columns)], rows)
+            rows = (
+                [point.at, *(getattr(point, c).get(name) for c, name in columns)] for point in history.points
+            )
+            return csv_response(
+                history.queue.replace(".", " "), ["At", *(f"{n} {c}" for c, n in columns)], rows
+            )
         context = self.get_context_data(
             history=history,
             span=span,
@@ -112,7 +125,9 @@ def _freed(label: str, column: str, show: Callable[[int], str]) -> Column:
 
 
 def _pods(row: dict[str, Any]) -> str:
-    return html.link(cells.url("pods", show="live", override=row["override"], namespace=row["namespace"]), row["pods"])
+    return html.link(
+        cells.url("pods", show="live", override=row["override"], namespace=row["namespace"]), row["pods"]
+    )
 
 
 class Freed(ListPage):

@@ -1,0 +1,222 @@
+"""The worker's tasks against a generated feed, with faults injected."""
+
+import socket
+import threading
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from benchmarks.big_cluster import BigCluster
+from tests.support.processes import free_port
+from tests.workloads.hostile import hostile_pods
+from ykconsole.cluster import yunikorn
+from ykconsole.cluster.yunikorn import Scheduler, SchedulerError
+from ykconsole.workloads import mirror, usage
+from ykconsole.workloads.models import Application, Pod, Queue, QueueSample, Source
+from ykconsole.workloads.observe import retention
+from ykconsole.workloads.observe import scheduler as following
+from ykconsole.workloads.observe.run import observe
+from ykconsole.workloads.observe.usage import follow_queues
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def cluster(stage):
+    generated = BigCluster(1, 40)
+    generated.fill(stage)
+    return generated
+
+
+@pytest.fixture
+def look(stage, cluster):
+    clients = stage.clients()
+
+    def run(**later):
+        stage.calls.clear()
+        observe(*clients, seconds=0, clock=lambda: timezone.now() + timedelta(**later))
+
+    run()
+    return run
+
+
+def states():
+    return dict(Application.objects.values_list("app_id", "state"))
+
+
+def test_only_what_changed_is_read_again(stage, cluster, look):
+    changes = dict(cluster.change(stage) for _ in range(6))
+    look()
+    assert changes.items() <= states().items()
+    assert {call for call in stage.calls if call.startswith("application")} == {
+        f"application/{n}" for n in changes
+    }
+    assert "/api/v1/pods" not in stage.calls
+
+
+def test_a_quiet_run_reads_no_application_and_no_pod(stage, look):
+    with CaptureQueriesContext(connection) as queries:
+        look(seconds=20)
+    assert {call for call in stage.calls if not call.startswith("watch")} == {"/ws/v1/events/batch"}
+    assert not [query for query in queries if "workloads_pod" in query["sql"] or "INSERT" in query["sql"]]
+
+
+def test_a_long_feed_is_read_in_pages(stage, cluster, look, monkeypatch):
+    monkeypatch.setattr(following, "EVENTS_PER_CALL", 4)
+    changes = dict(cluster.change(stage) for _ in range(5))
+    look()
+    assert changes.items() <= states().items()
+    assert "applications/active" not in stage.calls
+    assert Source.objects.get(name="scheduler").cursor == f"first {len(stage.events)}"
+
+
+@pytest.mark.parametrize("loss", ["wrapped buffer", "restart", "expired watch", "lost cursors"])
+def test_a_lost_position_means_a_full_read(stage, cluster, look, loss):
+    changes = dict(cluster.change(stage) for _ in range(6))
+    deleted = next(iter(stage.objects["pods"]))
+    stage.remove("pods", deleted)
+    if loss == "wrapped buffer":
+        stage.lowest = len(stage.events) - 1
+    elif loss == "restart":
+        stage.instance, stage.events = "second", []
+    elif loss == "expired watch":
+        stage.expire_watches()
+        look()
+    else:
+        Source.objects.all().delete()
+    look()
+    assert stage.calls["applications/active"] == 1
+    assert changes.items() <= states().items()
+    assert Application.objects.count() == len(stage.active)
+    assert set(Pod.objects.filter(gone_at=None).values_list("uid", flat=True)) == stage.objects["pods"].keys()
+
+
+@pytest.mark.parametrize(
+    ("path", "reply"),
+    [
+        ("/ws/", (503, b"")),
+        ("/ws/", (200, b"<html>Sign in</html>")),
+        ("/ws/", (200, b"[" * 100_000)),
+        ("/ws/", (200, b"{}")),
+        ("/application/", (404, b"404 page not found")),
+        ("/application/", (404, b'{"message": "Partition not found"}')),
+        ("/application/", (200, b'{"applicationID": "a", "applicationState": 7}')),
+    ],
+    ids=lambda value: repr(value)[:40],
+)
+def test_a_bad_reply_makes_the_data_stale_and_loses_nothing(stage, cluster, look, api_as, path, reply):
+    before, last_read = states(), Source.objects.get(name="scheduler").fresh_at
+    changes = dict(cluster.change(stage) for _ in range(4))
+    stage.fault = lambda asked: path in asked and reply
+    look()
+    look(minutes=10)
+    source = Source.objects.get(name="scheduler")
+    assert (source.stale, source.fresh_at) == (True, last_read)
+    assert before.items() <= states().items()
+    assert all(app["staleSince"] for app in api_as("viewer").get("/api/v1/applications").json()["results"])
+
+    stage.fault = None
+    look()
+    assert changes.items() <= states().items()
+    assert not Source.objects.get(name="scheduler").stale
+
+
+def test_pods_and_namespaces_are_mirrored_with_no_scheduler_url(stage, cluster):
+    environment, kube, _ = stage.clients()
+    observe(environment, kube, None, seconds=0)
+    assert (Pod.objects.count(), Application.objects.count()) == (120, 0)
+    assert mirror.namespaces()["tenant-0"].labels == {"tier": "service"}
+    assert "scheduler" not in mirror.sources()
+
+
+def test_with_no_cluster_the_absence_of_pods_is_not_drift(stage, cluster):
+    environment, _, scheduler = stage.clients()
+    for minutes in (0, 5):
+        stage.instance += "+"
+        observe(environment, None, scheduler, 0, lambda m=minutes: timezone.now() + timedelta(minutes=m))
+    assert set(Application.objects.values_list("state", "reason", "out_of_sync", "due_at")) == {
+        ("Running", "", False, None),
+        ("Queued", "queue-max", False, None),
+    }
+
+
+def test_no_pod_can_stop_the_mirror_or_leave_a_secret_in_it(stage, cluster, look):
+    app, pods = cluster.application(time.time())
+    for pod in hostile_pods(pods[0]):
+        stage.put("pods", pod)
+    stage.list_active(app | {"applicationID": "a/b"})
+    look()
+    assert Pod.objects.filter(name__startswith="hostile").count() == len(hostile_pods(pods[0]))
+    assert states()["a/b"] == "Running"
+    assert "hunter2" not in repr(list(Pod.objects.values()))
+
+
+def test_old_history_is_pruned_in_bounded_steps(look, monkeypatch):
+    old, now = timezone.now() - timedelta(days=31), timezone.now()
+    keys = list(Application.objects.values_list("pk", flat=True))
+    Application.objects.filter(pk__in=keys[:10]).update(finished_at=old, live_pods=0)
+    Application.objects.filter(pk=keys[10]).update(finished_at=old)  # it still has live pods
+    Application.objects.filter(pk=keys[11]).update(finished_at=now - timedelta(days=29), live_pods=0)
+    Pod.objects.filter(pk__in=list(Pod.objects.values_list("pk", flat=True)[:3])).update(gone_at=old)
+    monkeypatch.setattr(retention, "BATCH", 3)
+    monkeypatch.setattr(retention, "MOST_BATCHES", 2)
+    retention.prune(now, 30)
+    assert (Application.objects.count(), Pod.objects.count()) == (34, 117)
+    retention.prune(now, 30)
+    retention.prune(now, 30)
+    assert set(Application.objects.values_list("pk", flat=True)) == set(keys[10:])
+
+
+def test_queue_usage_keeps_bursts_and_is_written_only_on_change(stage):
+    scheduler, start = Scheduler(stage.url), timezone.now().replace(minute=0, second=0) - timedelta(hours=3)
+    for minute, cpu in (0, 1000), (1, 9000), (2, 2000), (30, 2000), (70, 500):
+        leaf = {"queuename": "root.a", "allocatedResource": {"vcore": cpu}, "maxResource": {"vcore": 9000}}
+        stage.queues = {"queuename": "root", "children": [leaf]}
+        follow_queues(scheduler, start + timedelta(minutes=minute))
+    stage.queues = {"queuename": "root"}
+    follow_queues(scheduler, start + timedelta(minutes=80))
+    points = [(p.peak.get("vcore"), p.used.get("vcore")) for p in usage.history("root.a", "6h").points]
+    assert points == [(9000, 2000), (2000, 500), (500, None)]
+    assert [queue.path for queue in Queue.objects.all()] == ["root"]
+
+    retention.prune(start + timedelta(days=3), 30)
+    assert set(QueueSample.objects.values_list("step", flat=True)) == {QueueSample.COARSE}
+
+
+def test_records_that_a_wrapped_buffer_appends_are_dropped(stage):
+    records = b",".join([b'{"objectID": "a"}'] * 5)
+    reply = b'{"InstanceUUID": "x", "LowestID": 0, "HighestID": 11, "EventRecords": [%s]}' % records
+    stage.fault = lambda _: (200, reply)
+    assert [len(Scheduler(stage.url).events(start, 3).records) for start in (0, 10, 12)] == [3, 2, 0]
+
+
+def test_an_oversized_reply_is_refused(stage, monkeypatch):
+    monkeypatch.setattr(yunikorn, "MAX_REPLY_BYTES", 2**20)
+    stage.fault = lambda _: (200, b" " * 2**21)
+    with pytest.raises(SchedulerError, match="over 1 MiB"):
+        Scheduler(stage.url).queues()
+
+
+@pytest.mark.parametrize("behaviour", ["closed", "silent", "trickling"])
+def test_every_call_to_the_scheduler_ends(behaviour):
+    def trickle():
+        with suppress(OSError), server.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n")
+            while not done.wait(0.02):
+                peer.send(b" ")
+
+    done, port = threading.Event(), free_port()
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", port))
+        if behaviour != "closed":
+            server.listen()
+        if behaviour == "trickling":
+            threading.Thread(target=trickle, daemon=True).start()
+        with pytest.raises(SchedulerError, match=r"refused|timed out|took over"):
+            Scheduler(f"http://127.0.0.1:{port}", timeout=0.3).config()
+        done.set()

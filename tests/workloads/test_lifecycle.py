@@ -1,0 +1,280 @@
+"""The engine's lifecycle, drift and reasons, on cases that the real scheduler cannot be made to show."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.processes import ROOT
+from ykconsole.engine.applications import core, lifecycle
+from ykconsole.engine.applications.admitted import application_id, made_up_id
+from ykconsole.engine.applications.drift import DRIFT_TEXTS, DriftKind
+from ykconsole.engine.applications.history import MAX_TRANSITIONS, Sighting, advance
+from ykconsole.engine.applications.lifecycle import State
+from ykconsole.engine.applications.pods import PodFacts
+from ykconsole.engine.applications.reasons import Cause, reason_of_pod
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def at(seconds):
+    return START + timedelta(seconds=seconds)
+
+
+def app(*log, submitted=0, **fields):
+    """`log` is pairs of a second and a core state."""
+    changes = tuple(
+        core.StateChange(time=int(at(when).timestamp()) * 10**9, state=state) for when, state in log
+    )
+    return core.CoreApplication(
+        id="job",
+        state=log[-1][1] if log else "New",
+        queue_name="root.team.leaf",
+        user="tenant-a",
+        submission_time=int(at(submitted).timestamp()) * 10**9,
+        state_log=changes,
+        **fields,
+    )
+
+
+def pod(uid="a", created=0, **fields):
+    return PodFacts(uid, "tenant-a", f"pod-{uid}", at(created), **fields)
+
+
+def held(uid="a", node="node-1", **resource):
+    return core.Allocation(uid=uid, node_id=node, resource=resource)
+
+
+def running(*allocations, **fields):
+    return app((1, "Accepted"), (2, "Running"), allocations=allocations, **fields)
+
+
+class Numbers:
+    def __init__(self, queues=(), nodes=None, usage=None):
+        self.queues = lambda: {queue.path: queue for queue in queues}
+        self.node_sizes = lambda: nodes
+        self.usage = lambda *_: usage or core.Usage()
+        self.reservations = dict
+        self.claim_problem = lambda _: ""
+
+
+class History:
+    def __init__(self, numbers=None):
+        self.runs, self.numbers = [], numbers or Numbers()
+
+    def look(self, second, active=None, pods=(), instance="first", **more):
+        seen = Sighting(app_id="job", now=at(second), instance=instance, active=active, pods=pods, **more)
+        self.runs[-1:] = advance(self.runs[-1] if self.runs else None, seen, self.numbers)
+        return self.runs[-1] if self.runs else None
+
+    @property
+    def states(self):
+        return [run.state for run in self.runs]
+
+
+def test_the_manual_has_the_current_table_and_names_every_reason_and_drift():
+    manual = (ROOT / "docs/applications.md").read_text()
+    assert lifecycle.markdown_table() in manual
+    assert all(f"`{name}`" in manual for name in (*Cause, *DriftKind))
+    assert all(advice in manual for _, advice in DRIFT_TEXTS.values())
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        (["Accepted", "Starting"], State.RUNNING),
+        (["Accepted", "Failing", "Failed", "Expired"], State.FAILED),
+        (["Accepted", "Running", "Completing", "Completed", "Expired"], State.COMPLETED),
+        (["Expired"], State.UNKNOWN),
+    ],
+)
+def test_old_and_expired_states_have_a_place(log, expected):
+    assert lifecycle.core_state(app(*enumerate(log))) == expected
+
+
+def test_an_unknown_state_is_shown_as_such_and_the_run_goes_on():
+    history = History()
+    record = history.look(5, app((1, "Accepted"), (2, "Hibernating")), [pod()])
+    assert (record.state, record.core_state) == (State.UNKNOWN, "Hibernating")
+    assert not history.look(500, app((1, "Accepted"), (2, "Hibernating")), [pod()]).drift
+    history.look(600, app((1, "Accepted"), (2, "Hibernating"), (590, "Running")), [pod(node="node-1")])
+    assert history.states == [State.RUNNING]
+
+
+@pytest.mark.parametrize(
+    ("kind", "active", "pods"),
+    [
+        (DriftKind.LEAKED, running(held()), []),
+        (DriftKind.LEAKED, running(held()), [pod(node="node-1", phase="Succeeded")]),
+        (DriftKind.MISPLACED, running(held()), [pod(node="node-2")]),
+        (DriftKind.NOT_BOUND, running(held()), [pod()]),
+        (DriftKind.ABANDONED, app((1, "Accepted")), []),
+        (DriftKind.UNTRACKED, None, [pod()]),
+    ],
+)
+def test_drift_is_flagged_after_a_minute_and_two_looks(kind, active, pods):
+    history = History()
+    first = history.look(1200, active, pods)
+    assert (first.drift, first.due_at) == ((), at(1260))
+    assert not history.look(1259, active, pods).drift
+    assert [drift.kind for drift in history.look(1260, active, pods).drift] == [kind]
+    assert not history.look(1261, running(held()), [pod(node="node-1")]).out_of_sync
+
+
+def test_a_busy_application_that_always_lags_by_one_pod_is_never_flagged():
+    history = History()
+    for number in range(1, 30):
+        pods = [pod(str(n), node="node-1") for n in range(number)] + [pod(str(number))]
+        assert not history.look(10 * number, running(*(held(str(n)) for n in range(number))), pods).drift
+
+
+@pytest.mark.parametrize("fault", [{"instance": ""}, {"pods_current": False}])
+def test_nothing_is_flagged_or_ended_on_stale_evidence(fault):
+    history = History()
+    history.look(10, running(held()), [pod(node="node-1")])
+    for second in (20, 200, 2000):
+        record = history.look(second, **fault)
+        assert (record.state, record.finished_at, record.drift) == (State.RUNNING, None, ())
+
+
+def test_an_outcome_that_comes_late_replaces_vanished():
+    history = History()
+    history.look(10, running(held()), [pod(node="node-1")])
+    history.look(20)
+    assert history.look(80).state == State.VANISHED
+    history.look(90, endings=[app((1, "Accepted"), (2, "Running"), (15, "Completing"), (45, "Completed"))])
+    assert history.states == [State.COMPLETED]
+
+
+def test_a_reused_id_is_a_new_run_even_if_read_before_the_old_end_is_reported():
+    history = History()
+    history.look(10, app((1, "Accepted"), (2, "Running"), (5, "Completing")))
+    second = app((41, "Accepted"), (42, "Running"), submitted=40, allocations=(held("b"),))
+    pods = [pod("b", 40, node="node-1")]
+    history.look(43, second, pods)
+    history.look(44, second, pods, endings=[app((35, "Completed"), submitted=35)])
+    assert history.states == [State.COMPLETED, State.RUNNING]
+    assert [step.core for step in history.runs[0].timeline] == [
+        "",
+        "Accepted",
+        "Running",
+        "Completing",
+        "Completed",
+    ]
+    assert (history.runs[1].submitted_at, history.runs[1].wait_seconds) == (at(40), 2)
+
+
+def test_a_restart_that_no_pod_lived_through_ends_the_run_without_an_outcome():
+    history = History()
+    history.look(10, running(held()), [pod(node="node-1")])
+    later = app((501, "Accepted"), submitted=500)
+    history.look(510, later, [pod("b", 500)], instance="second")
+    assert history.states == [State.VANISHED, State.QUEUED]
+
+
+def test_the_first_states_of_a_recovery_do_not_reset_the_time_in_state():
+    history, pods = History(), [pod(node="node-1")]
+    history.look(10, running(held()), pods)
+    recovery = [
+        None,
+        app(submitted=102),
+        app((103, "Accepted")),
+        app((103, "Accepted"), (104, "Running"), allocations=(held(),)),
+    ]
+    for second, active in enumerate(recovery, 102):
+        record = history.look(second, active, pods, instance="second")
+        assert (record.state, record.state_since) == (State.RUNNING, at(2))
+    assert len(history.runs) == 1
+
+
+def test_the_timeline_of_an_endless_application_is_bounded():
+    log = [(second, ("Running", "Completing")[second % 2]) for second in range(2, 1000)]
+    history = History()
+    history.look(1001, app((1, "Accepted"), *log))
+    timeline = history.look(1002, app((1, "Accepted"), *log)).timeline
+    assert len(timeline) == MAX_TRANSITIONS
+    assert (timeline[2].at, timeline[-1].at) == (at(2), at(999))
+
+
+LOOKS = st.lists(
+    st.tuples(
+        st.sampled_from([None, "Accepted", "Running", "Completing", "Failing", "Odd"]),
+        st.sampled_from([None, None, "Completed", "Rejected"]),
+        st.sampled_from(["first", "first", "second", ""]),
+        st.booleans(),
+    ),
+    max_size=12,
+)
+
+
+@given(LOOKS)
+def test_any_order_of_sightings_keeps_the_history_sound(looks):
+    history, completions = History(), 0
+    for number, (state, outcome, instance, has_pod) in enumerate(looks):
+        now = 40 * number + 30
+        seen = {"instance": instance, "pods": [pod(str(number), now - 9)] if has_pod else []}
+        if instance:
+            seen["active"] = state and app((now - 5, state), submitted=now - 9)
+            seen["endings"] = [app((now - 15, outcome), submitted=now - 20)] if outcome else []
+            completions += outcome == "Completed"
+        history.look(now, **seen)
+        once = list(history.runs)
+        history.look(now, **seen)
+        assert history.runs == once
+    assert history.states.count(State.COMPLETED) <= completions
+    assert len({run.submitted_at for run in history.runs}) == len(history.runs)
+    assert all(run.finished_at and not run.latest for run in history.runs[:-1])
+
+
+def test_each_pod_gets_the_reason_of_its_own_request():
+    parent = core.CoreQueue(
+        path="root.team", max_resource={"vcore": 4000}, allocated_resource={"vcore": 3500}
+    )
+    history = History(
+        Numbers([parent], nodes=[({"vcore": 8000, "memory": 2**30}, 1), ({"memory": 2**33}, 1)])
+    )
+    asks = (held("a", "", vcore=1000), held("b", "", vcore=100, memory=2**32), held("c", "", vcore=1000))
+    pods = [pod("a"), pod("b", 1), pod("c", 2), pod("d", 3, gates="quota")]
+    record = history.look(10, app((1, "Accepted"), requests=asks), pods)
+    reasons = [reason_of_pod(each, "yunikorn", record.state, record.reasons) for each in pods]
+    assert [r.cause for r in reasons] == [
+        "queue-max",
+        "no-node-large-enough",
+        "queue-max",
+        "scheduling-gates",
+    ]
+    assert record.reason == "queue-max"
+    assert reasons[0].message == (
+        "Queue root.team is at its maximum: the pod asks for 1 CPU with 3.5 of 4 in use, so it is 0.5 short."
+    )
+    assert "4Gi memory and 0.1 CPU together" in reasons[1].message
+
+
+def test_limits_are_read_in_the_wrapped_form_of_older_releases():
+    share = {"queuePath": "root", "resourceUsage": {"Resources": {"vcore": 900}}}
+    usage = msgspec.convert({"queues": share | {"maxResources": {"Resources": {"vcore": 1000}}}}, core.Usage)
+    waiting = app((1, "Accepted"), requests=(held("a", "", vcore=200),))
+    (reason,) = History(Numbers(usage=usage)).look(5, waiting, [pod()]).reasons
+    assert (reason.cause, reason.used, reason.limit) == ("user-limit", 900, 1000)
+
+
+def test_a_quota_in_the_log_is_not_believed_once_there_is_room():
+    ask = core.Allocation(uid="a", allocation_log=(core.Attempt(message="Not enough queue quota"),))
+    assert History().look(5, app((1, "Accepted"), requests=(ask,)), [pod()]).reason == "no-free-node"
+
+
+def test_application_ids_are_read_as_the_shim_reads_them():
+    annotation = {"yunikorn.apache.org/app-id": "annotated"}
+    assert (
+        application_id("u", {"yunikorn.apache.org/app-id": "new", "applicationId": "old"}, annotation)
+        == "new"
+    )
+    assert application_id("u", {"applicationId": "old"}, annotation) == "annotated"
+    assert application_id("u", {"spark-app-selector": "team-uniqueautogen"}, {}) == "team-u"
+    assert application_id("u", {}, {}) is None
+    assert (made_up_id("u", "team", False), made_up_id("u", "team", True)) == (
+        "yunikorn-team-autogen",
+        "team-u",
+    )
