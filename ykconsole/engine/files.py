@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import yaml
 from msgspec.structs import replace
 
 from ykconsole.engine import published, upstream
@@ -15,8 +14,8 @@ from ykconsole.engine.objects import View
 from ykconsole.engine.problems import Invalid, Problem, refuse_errors
 from ykconsole.engine.queues import configmaps
 from ykconsole.engine.queues.text import decode_queues, examine, without_echoes
-from ykconsole.engine.queues.validate import check_scheduler
-from ykconsole.engine.validation import check_apart_from_queues, check_policy
+from ykconsole.engine.validation import check_apart_from_queues, check_policy, check_queues
+from ykconsole.engine.writing import dump
 
 READABLE = "a Policy, a ClusterResourceOverride or its configuration, a queues.yaml, or YuniKorn's ConfigMaps"
 # Where OpenShift's operator keeps its webhook's configuration.
@@ -47,7 +46,7 @@ def apply_objects(base: Policy, objects: Iterable[dict[str, Any]]) -> Imported:
 
 
 def to_yaml(policy: Policy) -> str:
-    return yaml.dump(to_data(policy), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=-1)
+    return dump(to_data(policy))
 
 
 class _ConfigMap(View):
@@ -117,7 +116,7 @@ class _Import:
 
     def _take_queues(self, manifest: Manifest) -> None:
         config, unread = decode_queues(manifest.node)
-        checked = without_echoes(list(check_scheduler(config)), unread) if config else []
+        checked = without_echoes(list(check_queues(config)), unread) if config else []
         self.problems += sorted(manifest.placed(unread + checked), key=lambda problem: problem.line or 0)
         self.policy = replace(self.policy, scheduler=config)
 

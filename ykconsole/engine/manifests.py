@@ -5,10 +5,18 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ykconsole.engine.decoding import decode
-from ykconsole.engine.nodes import child, line_of, locate, read_documents
+from ykconsole.engine.nodes import (
+    MappingNode,
+    Node,
+    ScalarNode,
+    SequenceNode,
+    child,
+    line_of,
+    locate,
+    read_documents,
+)
 from ykconsole.engine.problems import Invalid, Problem
 
 T = TypeVar("T")

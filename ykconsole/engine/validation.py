@@ -11,6 +11,8 @@ from ykconsole.engine.document import Identity, NamespacePattern, Override, Part
 from ykconsole.engine.nodes import from_plain
 from ykconsole.engine.patterns import check_pattern
 from ykconsole.engine.problems import Problem, join_path
+from ykconsole.engine.queues.configmaps import check_fits
+from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.engine.queues.validate import check_scheduler
 from ykconsole.engine.selectors import check_selector
 
@@ -25,7 +27,12 @@ NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 def check_policy(policy: Policy) -> Iterator[Problem]:
     yield from check_apart_from_queues(policy)
     if policy.scheduler:
-        yield from check_scheduler(policy.scheduler, "spec.scheduler")
+        yield from check_queues(policy.scheduler, "spec.scheduler")
+
+
+def check_queues(config: SchedulerConfig, path: str = "") -> Iterator[Problem]:
+    yield from check_scheduler(config, path)
+    yield from check_fits(config, path)
 
 
 def check_apart_from_queues(policy: Policy) -> Iterator[Problem]:
