@@ -73,6 +73,18 @@ def test_changes_name_what_changed_rather_than_its_position():
     ]
 
 
+def test_the_diff_leaves_out_queues_that_did_not_change():
+    old = with_queues({"name": "same"}, {"name": "b", "queues": [{"name": "c"}]})
+    new = with_queues({"name": "same"}, {"name": "b", "queues": [{"name": "d"}]})
+    assert [line.replace(" ", "") for line in unified(old, new).splitlines()[-4:]] == [
+        "-name:b",
+        "queues:",
+        "--name:c",
+        "+-name:d",
+    ]
+    assert "same" not in unified(old, new)
+
+
 def test_reordering_is_a_change():
     old, new = with_queues({"name": "a"}, {"name": "b"}), with_queues({"name": "b"}, {"name": "a"})
     assert [(change.before, change.after) for change in changes(old, new)] == [(["a", "b"], ["b", "a"])]

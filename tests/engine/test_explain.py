@@ -46,6 +46,12 @@ def test_a_workloads_pod_carries_its_creator():
     assert resources(found.submitted)["main"]["requests"] == {"cpu": "500m", "memory": "1500M"}
 
 
+def test_a_document_that_is_not_read_is_named():
+    assert explained("kind: Namespce", pod("tenant")).warnings == [
+        "Left out, because explain does not read its kind: Namespce"
+    ]
+
+
 def test_a_false_claim_is_shown_as_refused():
     found = explained(pod("tenant", annotations={USER_INFO: '{"user":"user-b"}'}))
     assert (found.allowed, found.queue) == (False, None)

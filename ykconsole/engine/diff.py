@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ykconsole.engine.document import Override, Policy, in_order
 from ykconsole.engine.files import to_yaml
@@ -62,10 +63,34 @@ def _plain(value: Any) -> Any:
 
 
 def unified(old: Policy, new: Policy, old_name: str = "published", new_name: str = "draft") -> str:
+    """A diff for people to read. Queues that did not change are left out, so its cost follows the change."""
     if old == new:
         return ""
+    old, new = _pruned(old, new)
     before, after = (to_yaml(policy).splitlines(keepends=True) for policy in (old, new))
     return "".join(difflib.unified_diff(before, after, old_name, new_name))
+
+
+def _pruned(old: Any, new: Any) -> tuple[Any, Any]:
+    """Two policies, scheduler sections, partitions or queues, without the queues that they share."""
+    if old is None or new is None:
+        return old, new
+    field = next(name for name in ("scheduler", "partitions", "queues") if hasattr(old, name))
+    if field == "scheduler":
+        ours, theirs = _pruned(old.scheduler, new.scheduler)
+    else:
+        before, after = _by_name(field, getattr(old, field)), _by_name(field, getattr(new, field))
+        if before is None or after is None:
+            return old, new
+        shared = [name for name in before if name in after]
+        reordered = shared != [name for name in after if name in before]
+        for name in shared:
+            if before[name] == after[name] and not reordered:
+                del before[name], after[name]
+            else:
+                before[name], after[name] = _pruned(before[name], after[name])
+        ours, theirs = tuple(before.values()), tuple(after.values())
+    return replace(old, **{field: ours}), replace(new, **{field: theirs})
 
 
 def admin_only_changes(old: Policy, new: Policy) -> list[str]:

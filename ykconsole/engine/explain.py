@@ -81,6 +81,11 @@ def explain(
     """A Namespace, LimitRanges or PriorityClasses among the manifests stand in for what `lookup` knows."""
     subject = _subject(manifests)
     steps: list[Step] = []
+    ignored = [
+        f"Left out, because explain does not read its kind: {manifest.kind[:60] or 'a document with none'}"
+        for manifest in manifests
+        if manifest is not subject and manifest.kind not in ("Namespace", "LimitRange", "PriorityClass")
+    ]
     home = _namespace(manifests, subject.read(_Described).metadata.namespace or namespace, lookup, steps)
     classes = [m.read(_Described).metadata for m in manifests if m.kind == "PriorityClass"]
     forbidding = {metadata.name for metadata in classes if forbids_preemption(metadata.annotations)}
@@ -124,7 +129,7 @@ def explain(
         pod=item,
         queue=decision.placement.queue if decision.placement else None,
         steps=steps,
-        warnings=decision.warnings,
+        warnings=[*dict.fromkeys(ignored), *decision.warnings],
     )
 
 
