@@ -141,10 +141,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         (b"partitions: \xff", "not UTF-8"),
         ('partitions: [{name: "a\\0", queues: []}]', "without NUL"),
         ("partitions: !!binary AAAA", "YAML tag"),
+        ("partitions:\n\t- name: default\n", "not tabs"),
+        ("partitions:\n  - name:\xa0default\n    queues: []\n", "no-break space"),
+        ("```yaml\npartitions: []\n```\n", "Markdown fence"),
     ],
-    ids=["bomb", "cycle", "deep", "deep by alias", "large", "bytes", "NUL", "tag"],
+    ids=["bomb", "cycle", "deep", "deep by alias", "large", "bytes", "NUL", "tag", "tab", "nbsp", "fence"],
 )
-def test_hostile_text_is_refused_with_its_cause(text, words):
+def test_unreadable_text_is_refused_with_its_cause(text, words):
     assert any(words in error.message for error in found(text, "error"))
 
 

@@ -12,9 +12,18 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, inspect
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from ykconsole.engine.nodes import NULLS, Unsupported, entries, is_null, is_plain, line_of
+from ykconsole.engine.nodes import (
+    NULLS,
+    MappingNode,
+    Node,
+    ScalarNode,
+    SequenceNode,
+    Unsupported,
+    entries,
+    is_null,
+    is_plain,
+)
 from ykconsole.engine.problems import Problem, join_path
 
 T = TypeVar("T")
@@ -72,7 +81,7 @@ def _report(
     while place:
         place, part = place
         path = join_path(f"[{part}]" if isinstance(part, int) else part, path)
-    problems.append(kind(path, message, line=line_of(node)))
+    problems.append(kind(path, message, line=node.line))
     if len(problems) >= MAX_PROBLEMS:
         raise _TooManyProblems
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 import yaml
-from yaml import AliasEvent, MappingNode, Node, ScalarEvent, ScalarNode, SequenceNode, SequenceStartEvent
+from msgspec import Struct
+from yaml import AliasEvent, ScalarEvent, SequenceStartEvent
 
 from ykconsole.engine.problems import Invalid, Problem
 
@@ -20,6 +21,11 @@ NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _PATH_BREAK = re.compile(r"[.\[]|$")
 _LONGEST_KEY = 320
 _ENDS = frozenset({yaml.MappingEndEvent, yaml.SequenceEndEvent, yaml.DocumentEndEvent})
+_CULPRITS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space on this line or the one before",
+    "```": "remove the Markdown fence",
+}
 _PLAIN_TAGS = {
     ScalarEvent: "tag:yaml.org,2002:str",
     SequenceStartEvent: "tag:yaml.org,2002:seq",
@@ -31,8 +37,28 @@ class Unsupported(Problem, frozen=True):
     """Past one of our limits, or too odd to read safely. The program that the text is for may take it."""
 
 
+class Node(Struct, gc=False):
+    """Never part of a cycle. With PyYAML's own nodes, the garbage collector takes half the time of a read."""
+
+    value: Any
+    line: int | None = None
+    style: str = ""  # of a scalar's quotes
+
+
+class ScalarNode(Node):
+    """Its value is text."""
+
+
+class SequenceNode(Node):
+    """Its value is a list of nodes."""
+
+
+class MappingNode(Node):
+    """Its value is a list of (key, value) nodes."""
+
+
 def line_of(node: Node) -> int | None:
-    return node.start_mark.line + 1 if node.start_mark else None
+    return node.line
 
 
 def is_plain(node: Node) -> bool:
@@ -83,7 +109,7 @@ class _Composer:
         while (kind := type(event := next_event())) not in _ENDS:
             self.values += 1
             if kind is ScalarEvent and not (event.tag or event.anchor):
-                nodes.append(ScalarNode("", event.value, event.start_mark, None, event.style))
+                nodes.append(ScalarNode(event.value, event.start_mark.line + 1, event.style))
             else:
                 nodes.append(self.alias(event, depth) if kind is AliasEvent else self.node(event, depth))
             if self.values > self.max_values:
@@ -109,13 +135,13 @@ class _Composer:
         return node
 
     def build(self, event: Any, depth: int) -> Node:
-        kind = type(event)
+        kind, line = type(event), event.start_mark.line + 1
         if kind is ScalarEvent:
-            return ScalarNode("", event.value, event.start_mark, None, '"' if event.tag else event.style)
+            return ScalarNode(event.value, line, '"' if event.tag else event.style)
         items = self.children(depth + 1)
         if kind is SequenceStartEvent:
-            return SequenceNode("", items, event.start_mark)
-        return MappingNode("", list(zip(items[::2], items[1::2], strict=True)), event.start_mark)
+            return SequenceNode(items, line)
+        return MappingNode(list(zip(items[::2], items[1::2], strict=True)), line)
 
     def alias(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
@@ -143,6 +169,7 @@ def compose(text: str | bytes, max_values: int = MAX_VALUES) -> list[Node]:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         if "nesting depth" in cause:  # the scanner looks ahead, so may meet its own limit first
             raise _too_deep(line) from None
+        cause += _advice(text, line)
         if composer.found:
             raise _refusal(
                 f"is not valid YAML after its first document: {cause}", line, Unsupported
@@ -150,6 +177,13 @@ def compose(text: str | bytes, max_values: int = MAX_VALUES) -> list[Node]:
         raise _refusal(f"is not valid YAML: {cause}", line) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise _refusal(f"is not UTF-8 text: {str(error).splitlines()[0]}") from None
+
+
+def _advice(text: str | bytes, line: int | None) -> str:
+    """The parser does not say which character it stumbled on, and the usual ones are invisible."""
+    lines = (text if isinstance(text, str) else text.decode(errors="replace")).split("\n", line or 0)
+    nearby = "".join(lines[max(line - 2, 0) : line]) if line else ""
+    return next((f"; {advice}" for culprit, advice in _CULPRITS.items() if culprit in nearby), "")
 
 
 def read_documents(text: str | bytes) -> list[Node]:
@@ -160,14 +194,14 @@ def read_documents(text: str | bytes) -> list[Node]:
 def from_plain(data: Any, depth: int = 1) -> Node:
     """Nodes for JSON values, so that they go through the same checks as a file."""
     if isinstance(data, str):
-        return ScalarNode("", data, style='"')
+        return ScalarNode(data, style='"')
     if depth > MAX_DEPTH:
         raise _too_deep()
     if isinstance(data, dict):
-        return MappingNode("", [(from_plain(str(k)), from_plain(v, depth + 1)) for k, v in data.items()])
+        return MappingNode([(from_plain(str(k)), from_plain(v, depth + 1)) for k, v in data.items()])
     if isinstance(data, list | tuple):
-        return SequenceNode("", [from_plain(item, depth + 1) for item in data])
-    return ScalarNode("", msgspec.json.encode(data).decode())
+        return SequenceNode([from_plain(item, depth + 1) for item in data])
+    return ScalarNode(msgspec.json.encode(data).decode())
 
 
 def entries(node: Node) -> list[tuple[Node, Node]]:
@@ -182,14 +216,14 @@ def entries(node: Node) -> list[tuple[Node, Node]]:
 def _merged(pairs: list[tuple[Node, Node]], key: Node, value: Node) -> list[tuple[Node, Node]]:
     seen = {str(name.value) for name, _ in pairs}
     if "<<" in seen:
-        raise _refusal("<< is given twice; give it one list of mappings", line_of(key))
+        raise _refusal("<< is given twice; give it one list of mappings", key.line)
     for source in value.value if type(value) is SequenceNode else [value]:
         if type(source) is not MappingNode:
-            raise _refusal("<< must be followed by a mapping or a list of mappings", line_of(key))
+            raise _refusal("<< must be followed by a mapping or a list of mappings", key.line)
         given = entries(source)
         offered = {str(pair[0].value): pair for pair in given}
         if len(offered) < len(given):
-            raise _refusal("<< merges a mapping in which a key is given twice", line_of(source))
+            raise _refusal("<< merges a mapping in which a key is given twice", source.line)
         pairs += [pair for name, pair in offered.items() if name not in seen]
         seen.update(offered)
     return pairs
@@ -230,7 +264,7 @@ class _Lines:
         return self.indexes[id(node)]
 
     def at(self, node: Node, path: str) -> int | None:
-        line = line_of(node)
+        line = node.line
         while type(node) is not ScalarNode and (path := path.removeprefix(".")):
             index = self.index(node)
             # Keys may hold dots, so the longest one that starts the path is the right one.
@@ -239,5 +273,5 @@ class _Lines:
             if not end:
                 break
             key, node = index[path[:end]]
-            line, path = line_of(key), path[end:]
+            line, path = key.line, path[end:]
         return line

@@ -64,13 +64,8 @@ class Placer:
         for extra in sorted(live, key=attrgetter("name")):
             parent = queues.get(extra.name.rpartition(".")[0])
             queues.setdefault(extra.name, Node(None, parent, extra.leaf, extra.draining))
-        rules = [
-            compile_rule(rule, f"rule {number}") for number, rule in enumerate(partition.placementrules, 1)
-        ]
-        self._rules = [
-            *(rules or [compile_rule(PlacementRule(name="provided"), "the implicit rule")]),
-            _FALLBACK,
-        ]
+        rules = [compile_rule(rule, f"rule {n}") for n, rule in enumerate(partition.placementrules, 1)]
+        self._rules = [*(rules or [_IMPLICIT]), _FALLBACK]
 
     def place(self, application: Application, steps: list[Step] | None = None) -> Placement:
         if steps is None and (known := self._remembered.get(application)):
@@ -136,5 +131,6 @@ class Placer:
 
 
 _UNPLACED = Placement(None, NO_RULE)
+_IMPLICIT = compile_rule(PlacementRule(name="provided"), "the implicit rule")
 _FALLBACK = Rule("the fallback queue", "fixed", lambda _: DEFAULT_QUEUE, "", False, None, None)
 _RECOVERY = Rule("recovery of a pod that has a node", "fixed", lambda _: RECOVERY_QUEUE, "", True, None, None)

@@ -3,10 +3,9 @@
 import hashlib
 
 import msgspec
-from yaml import Node
 
 from ykconsole.engine.decoding import decode
-from ykconsole.engine.nodes import MAX_VALUES, Unsupported, compose, is_null, line_of, locate
+from ykconsole.engine.nodes import MAX_VALUES, Node, Unsupported, compose, is_null, locate
 from ykconsole.engine.problems import Invalid, Problem, refuse_errors
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.engine.queues.validate import check_scheduler
@@ -48,7 +47,7 @@ def _decode_text(
     config, problems = decode_queues(documents[0])
     if extra := next((node for node in documents[1:] if not is_null(node)), None):
         message = "is a second YAML document, and the scheduler reads only the first"
-        problems.append(Unsupported("", message, line=line_of(extra)))
+        problems.append(Unsupported("", message, line=extra.line))
     return config, problems, documents[0]
 
 
