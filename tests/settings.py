@@ -20,3 +20,5 @@ from ykconsole.settings import DATABASES  # noqa: E402
 DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.sqlite3"}
 DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise every test client lists all static files as it starts.
+WHITENOISE_AUTOREFRESH = True

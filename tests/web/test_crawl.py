@@ -22,7 +22,9 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)
-        self.links += [urljoin(self.url, given[name]) for name in ("href", "src", "hx-get") if given.get(name)]
+        self.links += [
+            urljoin(self.url, given[name]) for name in ("href", "src", "hx-get") if given.get(name)
+        ]
         self.forbidden += [name for name in given if name == "style" or name.startswith(("on", "hx-on"))]
         if tag == "style" or (tag == "script" and not given.keys() & {"src", "type"}):
             self.forbidden.append(tag)
@@ -59,7 +61,9 @@ def crawl(client):
 @pytest.mark.parametrize("role", ["viewer", "editor"])
 def test_every_link_that_a_role_is_offered_works(sample_data, client_as, role):
     pages = list(crawl(client_as(role)))
-    assert {page.url for page in pages} >= {url for _, entry, url in navigation.links() if entry.role == "viewer"}
+    assert {page.url for page in pages} >= {
+        url for _, entry, url in navigation.links() if entry.role == "viewer"
+    }
     assert {page.url: page.forbidden for page in pages if page.forbidden} == {}
 
 
@@ -70,7 +74,9 @@ def test_junk_in_any_form_or_parameter_never_crashes_or_becomes_markup(sample_da
         for method, url, fields in [*page.forms, ("get", page.url, parameters)]:
             path = urlsplit(url).path
             if path != "/sign-out/" and (fields or method == "post"):
-                known = requests.setdefault((method, resolve(path).route), (url if method == "post" else path, {}))
+                known = requests.setdefault(
+                    (method, resolve(path).route), (url if method == "post" else path, {})
+                )
                 known[1].update(fields if known[0] in (url, path) else {})
     for (method, _), (url, fields) in requests.items():
         with subtests.test(f"{method} {url}"):

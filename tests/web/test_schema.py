@@ -18,6 +18,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from ykconsole.accounts.models import AuditEntry
+from ykconsole.policy.draft import draft_state
 from ykconsole.web.api.views import openapi
 
 EXAMPLES = 8
@@ -39,14 +40,16 @@ def operations():
     return [result.ok() for result in schemathesis.openapi.from_dict(described).get_all_operations()]
 
 
-def existing_row(api, path):
-    """Path parameters that name a row of the sample data, since generated ones nearly all give 404."""
-    collection, brace, rest = path.partition("/{")
-    if not brace:
-        return {}
-    name, rows = rest.partition("}")[0], api.get(collection).json()["results"]
-    assert rows, f"the sample data has nothing in {collection}"
-    return {name: rows[-1][name]}
+def existing_row(api, operation):
+    """Path parameters that name something in the sample data, since generated ones nearly all give 404."""
+    row = {}
+    for parameter in operation.definition.raw.get("parameters", []):
+        if parameter["in"] != "path":
+            continue
+        name, choices = parameter["name"], parameter["schema"].get("enum")
+        collection = operation.path.partition(f"/{{{name}}}")[0]
+        row[name] = choices[0] if choices else api.get(collection).json()["results"][-1][name]
+    return row
 
 
 def test_the_schema_is_valid_and_leaves_nothing_undescribed(tmp_path):
@@ -59,21 +62,21 @@ def test_no_request_crashes_strays_from_the_schema_or_escapes_the_audit_log(
 ):
     api = api_as("admin")
     headers = {"Authorization": api._credentials["HTTP_AUTHORIZATION"]}
+    digest, entries = draft_state().digest, AuditEntry.objects.count()
 
     def send(case):
         with transaction.atomic():
-            entries = AuditEntry.objects.count()
             response = case.call(app=application, headers=headers)
-            audited = AuditEntry.objects.count() > entries
+            changed = response.status_code == 201 or draft_state().digest != digest
+            assert not changed or AuditEntry.objects.count() > entries
             transaction.set_rollback(True)
         assert response.status_code != 401
-        assert audited or response.status_code not in (201, 204)
         # With no cluster, 503 is the documented answer of whatever needs one.
         checks = CONFORMANCE if response.status_code == 503 else [not_a_server_error, *CONFORMANCE]
         case.validate_response(response, checks=checks)
 
     def exercise(operation):
-        row = existing_row(api, operation.path)
+        row = existing_row(api, operation)
         send(operation.Case(path_parameters=row))
         if not (operation.query or operation.body or row):
             return

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 
 class Entry(NamedTuple):
@@ -47,19 +47,12 @@ SECTIONS = {
 @functools.cache
 def links() -> list[tuple[str, Entry, str]]:
     """Section, entry and URL."""
-    found = []
-    for section, entries in SECTIONS.items():
-        for entry in entries:
-            try:
-                found.append((section, entry, reverse(entry.route)))
-            except NoReverseMatch:
-                continue
-    return found
+    return [
+        (section, entry, reverse(entry.route)) for section, entries in SECTIONS.items() for entry in entries
+    ]
 
 
 def current_url(path: str) -> str:
     """The entry that a page belongs under: the longest one that its path starts with."""
-    holders = (
-        url for *_, url in links() if path == url or (path.startswith(url.rstrip("/") + "/") and url != "/")
-    )
+    holders = (url for *_, url in links() if path == url or (url != "/" and path.startswith(url)))
     return max(holders, key=len, default="")
