@@ -75,6 +75,20 @@ def test_a_large_tree_unfolds_and_is_searched_on_demand(page_as):
     expect(page.get_by_label("Parent queue")).to_be_disabled()
 
 
+def test_a_pattern_is_judged_as_it_is_typed(page_as):
+    page = page_as("editor")
+    page.goto("/patterns/")
+    expect(page.get_by_text("^kube-system$")).to_be_visible()
+    page.get_by_role("link", name="Add pattern").click()
+    page.locator("#id_pattern").fill("^tenant-(")
+    expect(page.locator("#pattern-matches")).to_contain_text("not a valid RE2 pattern")
+    page.locator("#id_pattern").fill("^tenant-")
+    expect(page.locator("#pattern-matches")).to_contain_text("The pattern is valid")
+    assert_accessible(page)
+    save(page)
+    expect(page.get_by_role("link", name="^tenant-")).to_be_visible()
+
+
 def test_a_file_is_uploaded_into_the_draft(page_as):
     page = page_as("editor")
     page.goto("/import/")
@@ -88,7 +102,7 @@ def test_a_file_is_uploaded_into_the_draft(page_as):
 def test_the_pages_are_accessible(page_as, sample):
     page = page_as("editor")
     analytics = f"/queues/{queue('root.analytics').pk}/"
-    forms = ["/overrides/add/", "/patterns/add/", "/settings/", analytics, f"/rules/{PlacementRule.objects.last().pk}/"]
+    forms = ["/overrides/add/", "/settings/", analytics, f"/rules/{PlacementRule.objects.last().pk}/"]
     for url in ["/overrides/", "/patterns/", "/queues/", *forms]:
         page.goto(url)
         assert_accessible(page)

@@ -57,7 +57,9 @@ def test_only_one_of_those_who_read_the_same_version_may_write(consoles):
 
     path = f"overrides/{consoles[0].call('GET', 'overrides')['results'][0]['id']}"
     etag = {"If-Match": consoles[0].request("GET", path).headers["ETag"]}
-    assert at_once(consoles, "PATCH", path, lambda n: {"priority": n}, **etag) == [200] + [412] * (WRITERS - 1)
+    assert at_once(consoles, "PATCH", path, lambda n: {"priority": n}, **etag) == [200] + [412] * (
+        WRITERS - 1
+    )
 
 
 def test_edits_that_are_each_valid_cannot_together_promise_too_much(consoles):
@@ -66,7 +68,9 @@ def test_edits_that_are_each_valid_cannot_together_promise_too_much(consoles):
 
     consoles[0].call("PUT", "draft", {"partitions": [{"name": "default", "queues": [guaranteed("team", 3)]}]})
     (team,) = consoles[0].call("GET", "queues", name="team")["results"]
-    statuses = at_once(consoles, "POST", "queues", lambda n: guaranteed(f"q{n}", 1) | {"parent_id": team["id"]})
+    statuses = at_once(
+        consoles, "POST", "queues", lambda n: guaranteed(f"q{n}", 1) | {"parent_id": team["id"]}
+    )
     assert statuses == [201] * 3 + [400] * (WRITERS - 3)
 
     reviewed = {"digest": consoles[0].call("GET", "draft")["digest"]}

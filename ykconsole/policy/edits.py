@@ -63,7 +63,7 @@ def save_row(row: Override | NamespacePattern, data: Any, actor: Actor) -> None:
         edit.about(row)
 
 
-class Settings(Part):
+class Settings(Part, frozen=True):
     """A part that is left out stays as it is."""
 
     routing: Routing | None = None
@@ -111,7 +111,7 @@ def add_parent_queue_preset(partition: Partition, actor: Actor) -> None:
             row = next((row for row in unclaimed if row.part == part), None)
             if row:
                 unclaimed.remove(row)
-            row = row or PlacementRule(partition=partition, part=part)
+            row = row or PlacementRule.of(part, partition=partition)
             row.position = position
             row.save()
         rules.filter(pk__in=[row.pk for row in unclaimed]).delete()

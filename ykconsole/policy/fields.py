@@ -17,7 +17,7 @@ else:
 
 
 class ValueField(_Field[T]):
-    """Stored as JSON text: `jsonb` would reorder keys and respell numbers, and decodes ten times slower."""
+    """Stored as JSON text: `jsonb` would reorder keys and respell numbers."""
 
     def __init__(self, value_type: Any = Any, **options: Any) -> None:
         self.decoder = msgspec.json.Decoder(value_type)
@@ -29,5 +29,5 @@ class ValueField(_Field[T]):
     def from_db_value(self, value: str, *_: object) -> Any:
         return self.decoder.decode(value)
 
-    def get_prep_value(self, value: T) -> str:
+    def get_prep_value(self, value: object) -> str:
         return msgspec.json.encode(value, order="deterministic").decode()

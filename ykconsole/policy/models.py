@@ -4,7 +4,7 @@ Rules about values live in the engine's types and its validator. Write rows only
 """
 
 import hashlib
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, Self
 
 import msgspec
 from django.db import models
@@ -74,6 +74,12 @@ class Row(models.Model):
 
     class Meta:
         abstract = True
+
+    @classmethod
+    def of(cls, part: Struct, **columns: Any) -> Self:
+        row = cls(**columns)
+        row.part = part
+        return row
 
     @property
     def part(self) -> Any:
@@ -267,7 +273,8 @@ class Revision(models.Model):
     def save(self, *args: Any, **options: Any) -> None:
         if not self._state.adding:
             raise Immutable
-        super().save(*args, **options | {"force_insert": True})
+        options["force_insert"] = True
+        super().save(*args, **options)
 
     def delete(self, *_: Any, **__: Any) -> NoReturn:
         raise Immutable

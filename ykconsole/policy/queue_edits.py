@@ -40,8 +40,8 @@ def lineage(queue: Queue) -> list[Queue]:
     paths = [".".join(steps[:end]) for end in range(1, len(steps))]
     above = Queue.objects.filter(partition=queue.partition_id, path__in=paths).in_bulk()
     chain = [queue]
-    while parent_id := chain[0].parent_id:
-        chain.insert(0, above[parent_id])
+    while parent := above.get(chain[0].parent_id):
+        chain.insert(0, parent)
     return chain
 
 

@@ -135,13 +135,13 @@ def write_rows(draft: Draft, policy: Policy) -> None:
     rules = _Table(PlacementRule, lambda row: (row.partition_id, version_of(row.settings)))
     queues = _Table(Queue, lambda row: (row.partition_id, row.parent_id, row.name))
 
-    overrides.put([Override(part=part) for part in policy.overrides])
-    patterns.put([NamespacePattern(part=part) for part in policy.namespace_patterns])
+    overrides.put([Override.of(part) for part in policy.overrides])
+    patterns.put([NamespacePattern.of(part) for part in policy.namespace_patterns])
     parts = policy.scheduler.partitions if policy.scheduler else ()
-    stored = partitions.put([Partition(position=index, part=part) for index, part in enumerate(parts)])
+    stored = partitions.put([Partition.of(part, position=index) for index, part in enumerate(parts)])
     rules.put(
         [
-            PlacementRule(partition_id=row.pk, position=index, part=rule)
+            PlacementRule.of(rule, partition_id=row.pk, position=index)
             for row, part in zip(stored, parts, strict=True)
             for index, rule in enumerate(part.placementrules)
         ]
@@ -164,13 +164,9 @@ def root_of(
 ) -> tuple[Queue, tuple[scheduler.Queue, ...]]:
     """An unsaved root for a partition with this top level, and the queues below that root."""
     part, below = (top[0], top[0].queues) if is_root(top) else (ROOT, top)
-    return Queue(
-        partition_id=partition.pk, position=0, path=part.name, implicit=part is ROOT, part=part
-    ), below
+    return Queue.of(part, partition_id=partition.pk, position=0, path=part.name, implicit=part is ROOT), below
 
 
 def child_of(parent: Queue, part: scheduler.Queue, position: int) -> Queue:
     path = f"{parent.path}.{part.name}"
-    return Queue(
-        partition_id=parent.partition_id, parent_id=parent.pk, position=position, path=path, part=part
-    )
+    return Queue.of(part, partition_id=parent.partition_id, parent_id=parent.pk, position=position, path=path)

@@ -72,9 +72,7 @@ class OverrideForm(PartForm):
         return [
             Section("", basics),
             Section("Applies to", reach, "All must match. An empty field matches everything."),
-            Section(
-                "Resources", steps, "Applied in this order to each container. An empty step is skipped."
-            ),
+            Section("Resources", steps, "Applied in this order to each container. An empty step is skipped."),
             Section("SELinux", {"relabel": relabel}, folded=True),
         ]
 
@@ -120,8 +118,8 @@ class SettingsForm(PartForm):
             "external_groups": Lines("identity.externalGroups", "Trusted groups"),
             "bypass_auth": Switch(
                 "identity.bypassAuth",
-                "Do not stamp pods with their creator",
-                "Access lists and user limits then no longer know who submitted a pod.",
+                "Neither stamp nor check identities",
+                "Anybody can then submit as anybody, which defeats access lists and user limits.",
             ),
         }
         note = (

@@ -73,7 +73,7 @@ class PartForm(forms.Form):
     def show_conflict(self, version: str) -> None:
         """Keep what was typed, show what is saved beside it, and let a second submission go through."""
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["version"] = version  # type: ignore[index]
+        self.data["version"] = version
         differing = [name for name in self.changed_data if name != "version" and name in self.initial]
         advice = "Saved values that differ from yours are shown below." if differing else "Look at it again."
         self.add_error(

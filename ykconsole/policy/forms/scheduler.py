@@ -83,7 +83,12 @@ class QueueForm(TreeForm):
                 "name", "Name", "Lower case is safest: limits miss a name with capitals.", 6, required=True
             ),
             "parent_id": Text(
-                "parent_id", "Parent queue", "Its full name. Change it to move this queue.", 6, required=True
+                "parent_id",
+                "Parent queue",
+                "Its full name. Change it to move this queue.",
+                6,
+                required=True,
+                max_length=2000,
             ),
             "parent": Switch(
                 "parent",
@@ -173,7 +178,8 @@ class RuleForm(PartForm):
     """One section for the rule and one for each parent, with two to spare."""
 
     def sections(self) -> list[Section]:
-        length, rule = 1, self.stored
+        length = 1
+        rule: Any = self.stored
         while rule := rule.get("parent"):
             length += 1
         return [self._level(depth) for depth in range(max(length, min(length + 2, MAX_CHAIN)))]

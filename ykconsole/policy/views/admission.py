@@ -97,7 +97,7 @@ class OverrideEdit(RowPage):
     def new_row(self) -> Override:
         last = Override.objects.values_list("priority", flat=True).last()
         part = document.Override(name="")
-        return Override(part=part if last is None else replace(part, priority=last + 10))
+        return Override.of(part if last is None else replace(part, priority=last + 10))
 
 
 class OverrideDelete(DeletePage):
@@ -136,7 +136,7 @@ class PatternEdit(RowPage):
     extra_context = {"lists": [(LISTS[name], meaning) for name, meaning in LIST_MEANINGS.items()]}
 
     def new_row(self) -> NamespacePattern:
-        return NamespacePattern(part=document.NamespacePattern(pattern=""))
+        return NamespacePattern.of(document.NamespacePattern(pattern=""))
 
 
 class PatternDelete(DeletePage):

@@ -68,7 +68,7 @@ class LimitEdit(DraftPage):
 
     def change(self, form: Any) -> str:
         data = row_fields(self.row)
-        index = self.put(data["limits"], form.document)
+        index = self.place(data["limits"], form.document)
         try:
             if isinstance(row := copy(self.row), Queue):
                 allow_errors = form.cleaned_data["allow_errors"]
@@ -82,7 +82,7 @@ class LimitEdit(DraftPage):
             raise (type(error) if self.model is Queue else Invalid)(problems) from None
         return f"Saved the limits of {self.row.label} in the draft."
 
-    def put(self, limits: list[Any], limit: dict[str, Any]) -> int | None:
+    def place(self, limits: list[Any], limit: dict[str, Any]) -> int | None:
         if (index := self.kwargs.get("index")) is not None:
             del limits[index]
         else:
@@ -107,5 +107,5 @@ class LimitDelete(LimitEdit):
     def intro(self) -> str:  # type: ignore[override]
         return f"It applies to {who_has(self.row.part.limits[self.kwargs['index']])}."
 
-    def put(self, limits: list[Any], limit: dict[str, Any]) -> None:
+    def place(self, limits: list[Any], limit: dict[str, Any]) -> None:
         del limits[self.kwargs["index"]]

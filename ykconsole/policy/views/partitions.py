@@ -81,7 +81,7 @@ class PartitionEdit(RowPage):
     template_name = "policy/limited_form.html"
 
     def new_row(self) -> Partition:
-        return Partition(part=scheduler.Partition())
+        return Partition.of(scheduler.Partition())
 
     def save_row(self, row: Partition, form: PartitionForm) -> None:
         edits.save_partition(row, form.document, self.actor)

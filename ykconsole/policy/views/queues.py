@@ -26,9 +26,7 @@ class QueueTree(PartitionPage):
     """`top` narrows the tree to a branch, `show` brings a queue into view, and `q` searches."""
 
     title = "Queues"
-    intro = (
-        "What each queue is guaranteed, may use at most, and has left to give."
-    )
+    intro = "What each queue is guaranteed, may use at most, and has left to give."
     actions = [Action("Partitions", reverse_lazy("policy:partitions"), "layers", "viewer", False), IMPORT]
 
     def get_template_names(self) -> list[str]:
@@ -82,7 +80,7 @@ class QueueEdit(QueuePage):
 
     def new_row(self) -> Queue:
         parent = get_object_or_404(Queue, pk=self.kwargs["parent"])
-        return Queue(partition_id=parent.partition_id, parent=parent, part=scheduler.Queue())
+        return Queue.of(scheduler.Queue(), partition_id=parent.partition_id, parent=parent)
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | ({"parent_id": self.row.parent.path} if self.row.parent else {})

@@ -113,7 +113,7 @@ class RuleEdit(RulePage):
 
     def new_row(self) -> PlacementRule:
         part = scheduler.PlacementRule(name="provided")
-        return PlacementRule(partition=_partition_in(self.request), part=part)
+        return PlacementRule.of(part, partition=_partition_in(self.request))
 
     def save_row(self, row: PlacementRule, form: RuleForm) -> None:
         edits.save_rule(row, form.document, self.actor)
