@@ -184,7 +184,7 @@ def test_lists_filter_and_refuse_a_misspelt_filter(api, sample):
 def test_queues_move_and_a_subtree_is_deleted_only_on_request(api, sample):
     services, sandbox = queue("root.services").pk, queue("root.sandbox").pk
     move = {"parent_id": sandbox}
-    assert "root.sandbox" in api.patch(f"{API}/queues/{services}", move).json()["detail"]
+    assert "resources.max.memory" in faults(api.patch(f"{API}/queues/{services}", move))
     moved = api.patch(f"{API}/queues/{services}?allow_errors=true", move).json()
     assert moved["path"] == "root.sandbox.services"
     assert moved["problems"]

@@ -30,7 +30,6 @@ class NoLinks(Struct):
 class Rows(GenericViewSet[Any]):
     lookup_value_regex = "[0-9]{1,18}"
 
-    queryset: ClassVar[Any]  # type: ignore[misc]
     links: ClassVar[type[Struct]] = NoLinks  # columns that say where the row stands
     read_only: ClassVar[dict[str, type]] = {}
 
@@ -119,7 +118,7 @@ def documented(name: str, write: Sequence[Any] = (), delete: Sequence[Any] = ())
     """Describe a `Rows` view in the OpenAPI schema. `write` and `delete` are its query parameters."""
 
     def describe(view: V) -> V:
-        model = view.queryset.model
+        model = view().get_queryset().model
         shapes = shapes_of(name, model.part_type, model.nested, view.links, **view.read_only)
         item, guarded = schema_of(shapes.read), [IF_MATCH, *write]
         described: V = extend_schema_view(
