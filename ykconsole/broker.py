@@ -4,6 +4,7 @@ Kombu's filesystem transport creates a file before it fills it, and a worker tha
 """
 
 import json
+import os
 import time
 import uuid
 from pathlib import Path
@@ -18,7 +19,12 @@ class Channel(virtual.Channel):
         return Path(self.connection.client.transport_options["folder"], queue)
 
     def _waiting(self, queue: str) -> list[Path]:
-        return sorted(self._folder(queue).glob("*.json"))
+        folder = self._folder(queue)
+        try:
+            names = os.listdir(folder)  # noqa: PTH208 - an idle worker does this all the time, and glob is slow
+        except FileNotFoundError:
+            return []
+        return [folder / name for name in sorted(names) if name.endswith(".json")]
 
     def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
         staged = self._folder(queue) / f"{time.time_ns()}-{uuid.uuid4().hex}.staged"
