@@ -32,7 +32,8 @@ def open_page(chromium):
         # A 4xx answer is often what the test is after; a missing static file never is.
         refused = "status of 4" in message.text and "/static/" not in message.location["url"]
         refused |= "Response Status Error Code 4" in message.text  # the same, told by htmx
-        if message.type == "error" and not refused:
+        superseded = message.text.startswith(("htmx:sendAbort", "htmx:afterRequest"))  # by newer typing
+        if message.type == "error" and not refused and not superseded:
             faults.append(f"{message.text} at {message.location['url']}")
 
     def open_at(url, other_hosts=()):
