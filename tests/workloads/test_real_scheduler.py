@@ -1,4 +1,4 @@
-"""Opt-in, about three minutes: applications on the real scheduler, through every state that can be reached."""
+"""Opt-in, about three minutes: applications on the real scheduler, through every reachable state."""
 
 import gzip
 import json

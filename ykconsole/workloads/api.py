@@ -1,5 +1,6 @@
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import QuerySet
 from django.http import Http404
@@ -11,11 +12,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ykconsole.web.api.paging import paged
+from ykconsole.web.api.paging import DEFAULT_LIMIT, LAST_OFFSET, MOST_RESULTS, paged
 from ykconsole.web.api.schema import page_of, schema_of
 from ykconsole.workloads import filters, mirror, payloads, reports, usage
 from ykconsole.workloads.models import Application, Pod, Queue, Source
 from ykconsole.workloads.payloads import build
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _staleness(*names: str) -> dict[str, Any]:
@@ -31,14 +34,18 @@ def _pod(row: Pod, staleness: dict[str, Any]) -> payloads.MirroredPod:
     return build(payloads.MirroredPod, row, escape=row.escape or None, **details, **staleness)
 
 
-def _listing(kind: Any, operation: str) -> Any:
+def _listing(kind: Any, operation: str) -> Callable[[Method], Method]:
     """The generator cannot tell that a view with no serializer is a paged, filtered list."""
     return extend_schema(operation_id=operation, responses=page_of(kind), filters=True, parameters=[Window])
 
 
 class Window(serializers.Serializer[Any]):
-    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100, help_text="Results per page.")
-    offset = serializers.IntegerField(min_value=0, max_value=10**9, default=0, help_text="Results to skip.")
+    limit = serializers.IntegerField(
+        min_value=1, max_value=MOST_RESULTS, default=DEFAULT_LIMIT, help_text="Results per page."
+    )
+    offset = serializers.IntegerField(
+        min_value=0, max_value=LAST_OFFSET, default=0, help_text="Results to skip."
+    )
 
 
 class Listing(GenericAPIView[Any]):

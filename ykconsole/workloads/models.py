@@ -10,12 +10,12 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from ykconsole.engine import objects
 from ykconsole.engine.applications.core import Amounts
 from ykconsole.engine.applications.drift import OutOfSync
 from ykconsole.engine.applications.history import Transition
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.engine.applications.reasons import Reason
+from ykconsole.engine.objects import LimitRangeItem, Spec
 from ykconsole.policy.fields import ValueField
 
 Strings = dict[str, str]
@@ -66,7 +66,7 @@ class Namespace(Mirrored):
 
 class LimitRange(Mirrored):
     namespace = models.TextField(db_index=True)
-    items = ValueField[tuple[objects.LimitRangeItem, ...]](tuple[objects.LimitRangeItem, ...])
+    items = ValueField[tuple[LimitRangeItem, ...]](tuple[LimitRangeItem, ...])
     changed_at = models.DateTimeField(null=True)
 
 
@@ -87,7 +87,7 @@ class Node(Mirrored):
     schedulable = models.BooleanField(default=True)
 
 
-_read_spec = msgspec.json.Decoder(objects.Spec).decode
+_read_spec = msgspec.json.Decoder(Spec).decode
 
 
 class Pod(models.Model):
@@ -149,11 +149,11 @@ class Pod(models.Model):
         return PodFacts(*(getattr(self, name) for name in PodFacts.__struct_fields__))
 
     @property
-    def present_spec(self) -> objects.Spec:
+    def present_spec(self) -> Spec:
         return _read_spec(self.spec)
 
     @property
-    def submitted_spec(self) -> objects.Spec:
+    def submitted_spec(self) -> Spec:
         return _read_spec(self.submitted or self.spec)
 
 

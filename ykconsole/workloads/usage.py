@@ -1,5 +1,6 @@
 """What queues have used over time, and how long their applications waited."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -124,6 +125,6 @@ def history(path: str, span: Span) -> UsageHistory | None:
     reached, count = [0, *(found[name] for name in bands), found["count"]], found["count"]
     ordered = started.order_by("wait_seconds").values_list("wait_seconds", flat=True)
     median, p95 = (ordered[int(count * share) :].first() for share in (0.5, 0.95))
-    counts = [high - low for low, high in zip(reached, reached[1:], strict=False)]
+    counts = [high - low for low, high in itertools.pairwise(reached)]
     waits = Waits(count, found["total"], found["longest"])
     return UsageHistory(path, start, end, step, points, waits, median, p95, counts)

@@ -13,7 +13,7 @@ class Reply(Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
-class PodTags(Reply, frozen=True):
+class PodTags(Struct, frozen=True, gc=False):
     namespace: str = field(default="", name="kubernetes.io/meta/namespace")
     name: str = field(default="", name="kubernetes.io/meta/podName")
 

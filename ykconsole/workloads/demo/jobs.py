@@ -69,7 +69,8 @@ CURRENT = (
     Job("export", "reports", "pipeline", 180, "2", "4Gi", running=3, admitted=False),
     Job("coredns", "kube-system", "", 7 * DAY, "200m", "170Mi", running=2, owner="ReplicaSet"),
     Job("cert-manager", "cert-manager", "", 7 * DAY, "100m", "128Mi", owner="ReplicaSet"),
-    Job("train-speech", "training", "ml-engineer", 150, "8", "32Gi", lasted=15, outcome="Failed", annotations=GANG),
+    Job("train-speech", "training", "ml-engineer", 150, "8", "32Gi", lasted=15, outcome="Failed",
+        annotations=GANG),
     Job("load-test", "sandbox", "1st-line", 64, lasted=0.01, wait=0, outcome="Rejected"),
 )  # fmt: skip
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from ykconsole.engine.applications import core
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.engine.queues.amounts import parse_amount
-from ykconsole.engine.queues.model import Queue
+from ykconsole.engine.queues.model import Queue, Resources
 from ykconsole.engine.resources import pod_totals
 from ykconsole.workloads.demo.cluster import NAMESPACES, NODE_COUNT, NODE_SIZE, sample_policy
 from ykconsole.workloads.demo.jobs import Job
@@ -89,21 +89,24 @@ class SampleCapacity:
         self._active = active
         self._limits: dict[str, core.Amounts] = {}
         scheduler = sample_policy().scheduler
-        assert scheduler and scheduler.partitions[0].queues
-        self.root = self._queue(scheduler.partitions[0].queues[0], "root")
+        assert scheduler
+        (root,) = scheduler.partitions[0].queues or ()
+        self.root = self._queue(root, "root")
         size = _amounts({"vcore": NODE_SIZE["cpu"], "memory": NODE_SIZE["memory"]})
         self.root.max_resource = _total([size] * NODE_COUNT)
 
     def _queue(self, queue: Queue, path: str) -> core.CoreQueue:
         inside = [app for app in self._active if f"{app.queue_name}.".startswith(f"{path}.")]
-        self._limits |= {path: _amounts(limit.maxresources) for limit in queue.limits}
+        if queue.limits:
+            self._limits[path] = _amounts(queue.limits[0].maxresources)
+        resources = queue.resources or Resources()
         return core.CoreQueue(
             path=path,
             status="Active",
             is_leaf=not queue.queues,
             is_managed=True,
-            max_resource=_amounts(queue.resources and queue.resources.max),
-            guaranteed_resource=_amounts(queue.resources and queue.resources.guaranteed),
+            max_resource=_amounts(resources.max),
+            guaranteed_resource=_amounts(resources.guaranteed),
             allocated_resource=_total([app.used_resource for app in inside]),
             pending_resource=_total([app.pending_resource for app in inside]),
             max_running_apps=queue.maxapplications,

@@ -51,7 +51,7 @@ class Watch(threading.Thread):
         return [event.object for event in latest.values()], deleted
 
     def commit(self) -> bool:
-        """Call once what `take` gave is stored, so that a crash loses nothing. False once the watch is over."""
+        """Call once what `take` gave is stored, so that a crash loses nothing. False at the watch's end."""
         outcome, source = self._taken_outcome, self.source
         if isinstance(outcome, datetime):
             succeed(source, self.cursor, outcome)

@@ -121,7 +121,7 @@ def _priority_class(item: Item) -> Row:
 
 
 def _node(item: Item) -> Row:
-    allocatable = {}
+    allocatable: dict[str, int] = {}
     for name, text in item.status.allocatable.items():
         with suppress(ValueError):  # an absurd amount
             allocatable |= {"vcore": millis(text)} if name == "cpu" else {name: whole(text)}

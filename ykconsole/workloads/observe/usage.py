@@ -30,8 +30,8 @@ def follow_queues(scheduler: Scheduler, now: datetime) -> None:
 
 
 def store_queues(root: CoreQueue, now: datetime) -> None:
-    stored = {row["path"]: row for row in Queue.objects.values()}
-    changed = []
+    stored: dict[str, Any] = {row["path"]: row for row in Queue.objects.values()}
+    changed: list[tuple[dict[str, Any], dict[str, Any] | None]] = []
     for queue in root.walk():
         row, before = _row(queue), stored.pop(queue.path, None)
         if not before or any(before[name] != value for name, value in row.items()):

@@ -54,7 +54,7 @@ def pod_name(pod: Pod) -> SafeString:
 
 
 def pod_application(pod: Any) -> SafeString:
-    """For a pod from `reports.with_application`. An ended pod may belong to an earlier run than the latest."""
+    """For a pod from `reports.with_application`. An ended pod may belong to an earlier run."""
     if not pod.application_pk:
         return format_html("{}", pod.app_id or html.BLANK)
     latest = reverse("workloads:application", args=[pod.application_pk])
