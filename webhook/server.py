@@ -89,6 +89,8 @@ def _tune_process() -> None:
     # A collection stops every thread, and need not walk the libraries again.
     gc.collect()
     gc.freeze()
+    # By default, compiling one large revision is enough to set off a full collection.
+    gc.set_threshold(10_000, 10, 10)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if most != resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
