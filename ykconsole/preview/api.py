@@ -52,7 +52,7 @@ class Explain(APIView):
         responses=schema_of(Explanation),
     )
     def post(self, request: Request) -> Response:
-        """What would happen to the pod or workload in the body, which may also hold a Namespace and LimitRanges."""
+        """What would happen to a pod or workload. The body may also hold its Namespace and LimitRanges."""
         query = ExplainQuery(data=request.query_params)  # as a QueryDict, which keeps every `group`
         query.is_valid(raise_exception=True)
         given, [(_, content)] = query.validated_data, file_in(request)

@@ -13,14 +13,14 @@ from django.utils import timezone
 from msgspec import Struct
 
 from ykconsole.engine.document import Policy, digest
+from ykconsole.engine.impact.cluster import Cluster, StoredPod
 from ykconsole.engine.impact.queues import QueueUse
-from ykconsole.engine.impact.replay import Cluster, Impact, StoredPod, replay
+from ykconsole.engine.impact.replay import Impact, replay
 from ykconsole.policy.draft import EMPTY_DIGEST
 from ykconsole.policy.models import Revision
 from ykconsole.preview.listings import LISTINGS
 from ykconsole.preview.live import Freshness, freshness, live_site, quotas, stale_warnings, usable_draft
-from ykconsole.preview.wording import counted, cpu_change, memory_change
-from ykconsole.web import html
+from ykconsole.preview.wording import counted, cpu_change, cpu_span, memory_change, memory_span
 from ykconsole.web.errors import Unavailable
 from ykconsole.workloads import mirror
 from ykconsole.workloads.models import Application, Pod, Queue
@@ -54,7 +54,7 @@ def candidate_named(number: int | None) -> Policy:
 
 
 def preview(candidate: Policy, replay_id: str = "") -> Preview:
-    """Against the published policy. An id that has expired, or that another process gave, is replayed anew."""
+    """Against the published policy. An id that this process does not have is replayed anew."""
     base, now = Revision.objects.first(), timezone.now()
     digests = base.digest if base else EMPTY_DIGEST, digest(candidate)
     _kept[:] = [kept for kept in _kept if now - kept.made_at < KEPT_FOR]
@@ -104,9 +104,8 @@ def describe_impact(candidate: Policy) -> str:
     lines = [
         f"Impact on {counted(total.now.pods, 'pod')} and {counted(impact.applications, 'application')}, "
         "were they created again:",
-        f"  CPU requests: {html.cpu(total.before.cpu)} -> {html.cpu(total.after.cpu)} ({cpu_change(total.cpu_change)})",
-        f"  Memory requests: {html.memory(total.before.memory)} -> {html.memory(total.after.memory)} "
-        f"({memory_change(total.memory_change)})",
+        f"  CPU requests: {cpu_span(total.before, total.after)} ({cpu_change(total.cpu_change)})",
+        f"  Memory requests: {memory_span(total.before, total.after)} ({memory_change(total.memory_change)})",
     ]
     for listing in LISTINGS.values():
         if listing.label and (rows := listing.rows(impact)):

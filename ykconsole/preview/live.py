@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -111,9 +112,9 @@ def explain_live(
     refusals = []
     if explanation.allowed:
         spec = msgspec.convert(explanation.pod["spec"], Spec)
-        refusals = [
-            text for quota in quotas([explanation.namespace]) for text in refusals_of_new_pod(quota, spec)
-        ]
+        with suppress(ValueError):  # an absurd quantity
+            limits = quotas([explanation.namespace])
+            refusals = [text for quota in limits for text in refusals_of_new_pod(quota, spec)]
     explanation.steps += [Step("quota", refusal) for refusal in refusals]
     explanation.warnings = [*explanation.warnings, *refusals, *stale_warnings(freshness())]
     return explanation

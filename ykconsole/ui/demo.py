@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ykconsole.accounts.roles import Actor, Role
 from ykconsole.engine.document import NamespacePattern, Policy, Routing
+from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.policy import draft, revisions
 from ykconsole.workloads import demo
 
@@ -36,4 +38,8 @@ def _write_history(final: Policy) -> None:
     }
     overrides = tuple(replace(override, **edits.get(override.name, {})) for override in final.overrides)
     patterns = (*final.namespace_patterns, NamespacePattern(pattern="^sandbox$"))
-    draft.replace_draft(replace(final, overrides=overrides, namespace_patterns=patterns), AUTHOR)
+    scheduler = msgspec.json.decode(msgspec.json.encode(final.scheduler))
+    teams = {team["name"]: team for team in scheduler["partitions"][0]["queues"][0]["queues"]}
+    teams["ml"]["queues"][0]["resources"]["max"]["vcore"] = "48"
+    edited = replace(final, overrides=overrides, namespace_patterns=patterns)
+    draft.replace_draft(replace(edited, scheduler=msgspec.convert(scheduler, SchedulerConfig)), AUTHOR)

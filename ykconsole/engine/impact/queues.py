@@ -65,7 +65,7 @@ def _shrinking(use: QueueUse, old: Queue, new: Queue) -> Iterator[QueueRisk]:
     for resource in beyond(use.used, becomes):
         if resource not in was or becomes[resource] < was[resource]:
             limit, used = (format_amount(resource, amounts[resource]) for amounts in (becomes, use.used))
-            message = f"Its {resource} max becomes {limit} and it uses {used}, so new pods wait until enough have ended"
+            message = f"Its {resource} max becomes {limit} and it uses {used}, so new pods wait"
             yield QueueRisk(use.name, "shrinks", message)
     limit_falls = not old.maxapplications or new.maxapplications < old.maxapplications
     if 0 < new.maxapplications < use.running_apps and limit_falls:

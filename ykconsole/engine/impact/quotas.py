@@ -9,9 +9,7 @@ from msgspec import Struct
 from ykconsole.engine.impact.report import Footprint, QuotaRefusal
 from ykconsole.engine.impact.sizing import footprint, read_spec
 from ykconsole.engine.objects import Spec
-from ykconsole.engine.overrides.sizes import sizes_of
 from ykconsole.engine.quantity import format_cpu, format_memory, millis, whole
-from ykconsole.engine.resources import containers_of
 
 
 class Quota(Struct, gc=False):
@@ -24,12 +22,19 @@ class Quota(Struct, gc=False):
 
 
 class Charged(Struct, gc=False):
-    """A pod in a namespace that has a quota."""
+    """Pods of one shape, in a namespace that has a quota."""
 
-    shape: str
-    now: Footprint
+    pods: int
+    spec: str  # as they are now
     before: Footprint
     after: Footprint
+
+    @property
+    def now(self) -> Footprint:
+        try:
+            return footprint(read_spec(self.spec))
+        except ValueError:  # an absurd quantity
+            return self.before
 
 
 class _Measure(Struct):
@@ -81,44 +86,49 @@ def _holds(term: Mapping[str, Any], spec: Spec, pod: Footprint) -> bool:
     return False
 
 
-def replay_quota(quota: Quota, pods: Sequence[Charged]) -> Iterator[QuotaRefusal]:
+def replay_quota(quota: Quota, charged: Sequence[Charged]) -> Iterator[QuotaRefusal]:
     """Only what the change brings about or makes worse."""
     if quota.scopes or quota.scope_selector:
-        pods = [pod for pod in pods if _covers(quota, read_spec(pod.shape), pod.after)]
-    changed = [pod for pod in pods if pod.before != pod.after]
+        charged = [each for each in charged if _covers(quota, read_spec(each.spec), each.after)]
+    changed = [each for each in charged if each.before != each.after]
     for resource, measure, hard, used in _limits(quota) if changed else ():
-        of, spell = measure.of, measure.spell
-        others = 0 if used is None else max(0, used - sum(of(pod.now) for pod in pods))
-        before, after = (
-            others + sum(of(pod.before) for pod in pods),
-            others + sum(of(pod.after) for pod in pods),
-        )
-        if hit := [
-            p for p in changed if measure.name in p.after.unset and measure.name not in p.before.unset
-        ]:
-            message = f"Pods would no longer state {measure.name}, and the quota refuses a pod that does not"
-        elif after > max(hard, before):
-            hit = [pod for pod in changed if of(pod.after) > of(pod.before)]
-            largest = max(hit, key=lambda pod: of(pod.after))
+        of, spell, name = measure.of, measure.spell, measure.name
+        lacking = [each for each in changed if name in each.after.unset and name not in each.before.unset]
+        growing = [each for each in changed if of(each.after) > of(each.before)]
+        if not lacking and not growing:
+            continue
+        before = sum([each.pods * of(each.before) for each in charged])
+        after = sum([each.pods * of(each.after) for each in charged])
+        if not lacking and (after <= before or after + (used or 0) <= hard):
+            continue
+        # The quota may count what the mirror does not, such as the overhead of a RuntimeClass.
+        others = max(0, used - sum(each.pods * of(each.now) for each in charged)) if used else 0
+        before, after = before + others, after + others
+        if lacking:
+            message = f"Pods would no longer state {name}, and the quota refuses a pod that does not"
+        elif after > hard:
+            largest = max(growing, key=lambda each: of(each.after))
             message = (
-                f"Pods would need {spell(after)} of {resource} in all and the quota allows {spell(hard)}, so some "
-                f"will be refused; the largest grows from {spell(of(largest.before))} to {spell(of(largest.after))}"
+                f"Pods would need {spell(after)} of {resource} in all and the quota allows {spell(hard)}, "
+                f"so some will be refused; the largest grows from {spell(of(largest.before))} "
+                f"to {spell(of(largest.after))}"
             )
         else:
             continue
+        pods = sum(each.pods for each in lacking or growing)
         yield QuotaRefusal(
-            quota.namespace, quota.name, resource, spell(hard), spell(before), spell(after), len(hit), message
+            quota.namespace, quota.name, resource, spell(hard), spell(before), spell(after), pods, message
         )
 
 
 def refusals_of_new_pod(quota: Quota, spec: Spec) -> Iterator[str]:
-    pod = footprint(spec, [sizes_of(container.resources) for container in containers_of(spec)])
+    pod = footprint(spec)
     for resource, measure, hard, used in _limits(quota) if _covers(quota, spec, pod) else ():
         asked, free = measure.of(pod), max(0, hard - (used or 0))
         if measure.name in pod.unset:
             yield f"ResourceQuota {quota.name} will refuse the pod: every container must state {measure.name}"
         elif asked > free:
             yield (
-                f"ResourceQuota {quota.name} will refuse the pod: it needs {measure.spell(asked)} of {resource}, "
-                f"and {measure.spell(free)} of {measure.spell(hard)} is free"
+                f"ResourceQuota {quota.name} will refuse the pod: it needs {measure.spell(asked)} "
+                f"of {resource}, and {measure.spell(free)} of {measure.spell(hard)} is free"
             )

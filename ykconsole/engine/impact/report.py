@@ -23,10 +23,10 @@ class Demand(Struct, gc=False):
         self.cpu += other.cpu
         self.memory += other.memory
 
-    def count(self, cpu: int, memory: int) -> None:
-        self.pods += 1
-        self.cpu += cpu
-        self.memory += memory
+    def count(self, pods: int, cpu_each: int, memory_each: int) -> None:
+        self.pods += pods
+        self.cpu += pods * cpu_each
+        self.memory += pods * memory_each
 
 
 class Totals(Struct, gc=False):
@@ -58,7 +58,7 @@ class Totals(Struct, gc=False):
 
 
 class Footprint(Struct, frozen=True, rename="camel", gc=False):
-    """One pod as the scheduler and quotas count it. `unset` has the quota resources that a container omits."""
+    """One pod as the scheduler and quotas count it. `unset` has what some container omits."""
 
     cpu: int
     memory: int

@@ -7,15 +7,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ykconsole.engine.document import NamespaceSelector, Selector
 from ykconsole.engine.impact.report import Footprint
-from ykconsole.engine.objects import Spec, Step
+from ykconsole.engine.objects import TASK_GROUPS, Spec, Step
 from ykconsole.engine.overrides.bounds import bounds_of
-from ykconsole.engine.overrides.plan import Plan, plan_overrides
+from ykconsole.engine.overrides.plan import TASK_GROUP_NAME, Plan, plan_overrides
 from ykconsole.engine.overrides.resizer import Resizer
 from ykconsole.engine.overrides.selection import Choice
-from ykconsole.engine.overrides.sizes import RESOURCES, Sizes
+from ykconsole.engine.overrides.sizes import RESOURCES, Sizes, sizes_of
 from ykconsole.engine.quantity import millis
-from ykconsole.engine.resources import containers_of, phases, pod_totals, qos_class
+from ykconsole.engine.resources import QosClass, containers_of, phases, pod_totals, qos_class
 
 NO_CHOICE = Choice(None, ())
 # In the order of the fields of Sizes.
@@ -23,7 +24,20 @@ QUOTA_RESOURCES = ("requests.cpu", "limits.cpu", "requests.memory", "limits.memo
 
 _NO_BOUNDS = bounds_of("cpu", ()), bounds_of("memory", ())
 
-read_spec = msgspec.json.Decoder(Spec).decode
+_GANG = {TASK_GROUP_NAME: "any"}
+# What chooses an override has no bearing on what it does.
+_UNSELECTIVE = {
+    "description": "",
+    "priority": 0,
+    "namespace_selector": NamespaceSelector(),
+    "pod_selector": Selector(),
+}
+
+read_spec = functools.lru_cache(maxsize=4096)(msgspec.json.Decoder(Spec).decode)
+
+
+def is_gang(annotations: Mapping[str, str]) -> bool:
+    return bool(annotations.get(TASK_GROUP_NAME) or annotations.get(TASK_GROUPS))
 
 
 class Sizing(Struct, gc=False):
@@ -50,13 +64,14 @@ class Sizer:
         return found
 
     def _resizer(self, resizer: Resizer) -> Resizer:
-        return self._resizers.setdefault((msgspec.json.encode(resizer.override), resizer.bounds), resizer)
+        settings = msgspec.json.encode(replace(resizer.override, **_UNSELECTIVE))
+        return self._resizers.setdefault((settings, resizer.bounds), resizer)
 
-    def size(self, shape: str, choice: Choice, gang: Mapping[str, str]) -> Sizing:
-        """`gang` holds the pod's gang annotations. Raises ValueError for an absurd quantity."""
-        key = shape, choice, bool(gang)
+    def size(self, shape: str, choice: Choice, gang: bool) -> Sizing:
+        """Raises ValueError for a pod that is too absurd to resize."""
+        key = shape, choice, gang
         if (found := self._sizings.get(key)) is None:
-            found = self._sizings[key] = _size(read_spec(shape), choice, gang)
+            found = self._sizings[key] = _size(read_spec(shape), choice, _GANG if gang else {})
         return found
 
 
@@ -97,42 +112,40 @@ def clamp_reasons(shape: str, resizer: Resizer) -> tuple[str, ...]:
     )
 
 
-class _Amounts(Struct, frozen=True, gc=False):
-    thousandths: tuple[int, ...]
-    guaranteed: bool
-    unset: tuple[str, ...]
-
-
 @functools.lru_cache(maxsize=16_384)
-def _amounts(sizes: Sizes) -> _Amounts:
+def _alone(sizes: Sizes) -> Footprint:
+    """One container, with memory still in thousandths."""
     texts = msgspec.structs.astuple(sizes)
-    cpu, cpu_limit, memory, memory_limit = found = tuple([millis(text) if text else 0 for text in texts])
-    unset = [name for name, text in zip(QUOTA_RESOURCES, texts, strict=True) if text is None]
-    return _Amounts(found, 0 < cpu == cpu_limit and 0 < memory == memory_limit, tuple(unset))
+    cpu, cpu_limit, memory, memory_limit = amounts = [millis(text) if text else 0 for text in texts]
+    guaranteed = 0 < cpu == cpu_limit and 0 < memory == memory_limit
+    qos: QosClass = "Guaranteed" if guaranteed else "Burstable" if any(amounts) else "BestEffort"
+    unset = () if all(texts) else tuple(n for n, text in zip(QUOTA_RESOURCES, texts, strict=True) if not text)
+    return Footprint(cpu, memory, cpu_limit, memory_limit, qos, unset)
 
 
-def footprint(spec: Spec, sizes: list[Sizes]) -> Footprint:
-    """What `pod_totals` and `qos_class` say of the pod with these sizes, without building that pod."""
+def _together(spec: Spec, each: list[Footprint]) -> Footprint:
+    cpu = memory = cpu_limit = memory_limit = 0
+    for phase in phases(spec):
+        running = [each[position] for position in phase]
+        cpu = max(cpu, sum([container.cpu for container in running]))
+        memory = max(memory, sum([container.memory for container in running]))
+        cpu_limit = max(cpu_limit, sum([container.cpu_limit for container in running]))
+        memory_limit = max(memory_limit, sum([container.memory_limit for container in running]))
+    classes = {container.qos for container in each}
+    unset = tuple({name: None for container in each for name in container.unset})
+    return Footprint(
+        cpu, memory, cpu_limit, memory_limit, classes.pop() if len(classes) == 1 else "Burstable", unset
+    )
+
+
+def footprint(spec: Spec, sizes: list[Sizes] | None = None) -> Footprint:
+    """What `pod_totals` and `qos_class` would say of the pod with these sizes, without building that pod."""
+    sizes = sizes or [sizes_of(container.resources) for container in containers_of(spec)]
     if spec.resources:
         pod = Plan(spec, sizes, "", None).result()
-        requests, limits = pod_totals(pod), pod_totals(pod, "limits")
-        cpu, memory, cpu_limit, memory_limit = (
-            s.get(name, 0) for s in (requests, limits) for name in RESOURCES
-        )
+        sides = pod_totals(pod), pod_totals(pod, "limits")
+        cpu, memory, cpu_limit, memory_limit = (side.get(name, 0) for side in sides for name in RESOURCES)
         return Footprint(cpu, memory, cpu_limit, memory_limit, qos_class(pod))
-
-    each = list(map(_amounts, sizes))
-    if len(each) == 1:
-        totals, guaranteed, unset = each[0].thousandths, each[0].guaranteed, each[0].unset
-    else:
-        sums = [
-            map(sum, zip(*[each[i].thousandths for i in phase], strict=True))
-            for phase in phases(spec)
-            if phase
-        ]
-        totals = tuple(map(max, (0, 0, 0, 0), *sums)) if sums else (0, 0, 0, 0)
-        guaranteed = all([amounts.guaranteed for amounts in each])  # noqa: C419 (a list is faster)
-        unset = tuple({name: None for amounts in each for name in amounts.unset})
-    cpu, cpu_limit, memory, memory_limit = totals
-    qos = "BestEffort" if not any(totals) else "Guaranteed" if guaranteed else "Burstable"
-    return Footprint(cpu, -(-memory // 1000), cpu_limit, -(-memory_limit // 1000), qos, unset)  # type: ignore[arg-type]
+    fine = _alone(sizes[0]) if len(sizes) == 1 else _together(spec, list(map(_alone, sizes)))
+    memory, memory_limit = -(-fine.memory // 1000), -(-fine.memory_limit // 1000)
+    return Footprint(fine.cpu, memory, fine.cpu_limit, memory_limit, fine.qos, fine.unset)

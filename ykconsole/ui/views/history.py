@@ -64,7 +64,7 @@ class Revisions(ListPage):
 
 
 def _pair(request: HttpRequest, number: int) -> tuple[Revision, int, Policy]:
-    """A revision, and the one named by `?against`: by default the one before it, and 0 for the empty policy."""
+    """A revision, and the one that `?against` names: by default the one before; 0 is the empty policy."""
     revision = get_object_or_404(Revision, number=number)
     text = request.GET.get("against") or str(number - 1)
     if not (text.isascii() and text.isdecimal() and len(text) < 10):

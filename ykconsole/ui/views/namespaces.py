@@ -155,10 +155,17 @@ class OneNamespace(TemplateView):
         }
 
 
-def _limits(namespace: EngineNamespace) -> list[tuple[str, ...]]:
+def _limits(namespace: EngineNamespace) -> list[tuple[str, str]]:
     rows = []
     for item in namespace.limit_ranges:
-        bounds = item.min, item.max, item.default_request, item.default, item.max_limit_request_ratio
-        for resource in sorted({resource for bound in bounds for resource in bound}):
-            rows.append((item.type, resource, *(bound.get(resource, "") for bound in bounds)))
+        bounds = {
+            "min": item.min,
+            "max": item.max,
+            "default request": item.default_request,
+            "default limit": item.default,
+            "limit to request at most": item.max_limit_request_ratio,
+        }
+        for resource in sorted({resource for values in bounds.values() for resource in values}):
+            words = (f"{bound} {values[resource]}" for bound, values in bounds.items() if resource in values)
+            rows.append((f"{item.type} {resource}", ", ".join(words)))
     return rows

@@ -1,0 +1,34 @@
+from playwright.sync_api import expect
+
+from tests.support.browser import assert_accessible
+from ykconsole.ui import demo
+
+
+def test_the_pages_are_accessible_and_fit_a_phone(page_as, settings):
+    page = page_as("editor")
+    page.goto("/")
+    expect(page.get_by_text("Get started")).to_be_visible()
+    assert_accessible(page)
+
+    settings.DEMO = True
+    demo.seed()
+    for url in "/review/", "/revisions/2/rollback/":
+        page.goto(url)
+        page.get_by_text("As a YAML diff").click()
+        expect(page.locator("pre.diff")).to_be_visible()
+        expect(page.locator("#impact")).to_contain_text("CPU requests")
+        assert_accessible(page)
+    for url in (
+        "/",
+        "/review/impact/clamps/",
+        "/revisions/",
+        "/revisions/4/",
+        "/namespaces/",
+        "/namespaces/reports/",
+    ):
+        page.goto(url)
+        assert_accessible(page)
+    page.get_by_role("link", name="Explain a pod here").click()
+    page.get_by_role("button", name="Explain").click()
+    expect(page.get_by_role("region", name="Outcome")).to_contain_text("root.analytics.reports")
+    assert_accessible(page)

@@ -1,0 +1,131 @@
+"""The dashboard and the namespace pages."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from tests.ui.conftest import ADMIN, policy, report_replica
+from ykconsole.delivery.models import TaskRun
+from ykconsole.policy import draft, revisions
+from ykconsole.workloads.models import Application, LimitRange, Namespace, Pod, ResourceQuota
+
+
+def concerns(client):
+    return [concern.title for concern in client.get("/").context["concerns"]]
+
+
+def test_all_is_well_only_while_a_worker_and_a_replica_report(client_as):
+    client = client_as("viewer")
+    assert concerns(client) == ["No worker is delivering"]
+    report_replica(reviews_per_second=12.5, certificate_expires_at=timezone.now() + timedelta(days=30))
+    assert all(words in client.get("/").text for words in ("All is well", "12.5/s", "in 29d"))
+    TaskRun.objects.update(ended_at=timezone.now() - timedelta(minutes=5))
+    assert concerns(client) == ["No worker is delivering"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "title"),
+    [
+        ({"ready": False}, "No webhook replica is ready"),
+        ({"seen_at": timedelta(minutes=-2)}, "No webhook replica is ready"),
+        ({"policy_error": "corrupt"}, "Replica one has a fault"),
+        ({"certificate_expires_at": timedelta(days=3, minutes=1)}, "A served certificate expires in 3d"),
+        ({"certificate_expires_at": timedelta(days=-1)}, "A served certificate has expired"),
+        ({"errors": 1, "last_error_at": timedelta(minutes=-1)}, "The webhook has had errors"),
+        ({"errors": 1, "last_error_at": timedelta(days=-1)}, None),
+        ({"routing_yields_to": "other-webhook"}, "Standing down from routing and identity"),
+    ],
+)
+def test_a_replicas_trouble_is_named(client_as, facts, title):
+    now = timezone.now()
+    report_replica(
+        **{name: now + value if isinstance(value, timedelta) else value for name, value in facts.items()}
+    )
+    assert concerns(client_as("viewer")) == ([title] if title else [])
+
+
+def test_a_revision_that_is_only_saved_is_not_called_well(client_as):
+    report_replica()
+    revisions.apply(policy(routing={"enabled": True}), ADMIN)
+    assert "Revision 1 is not loaded (policy)" in concerns(client_as("viewer"))
+
+
+def test_stuck_applications_come_with_their_reason(sample, client_as):
+    page = client_as("viewer").get("/").text
+    assert all(
+        words in page for words in ("waiting for over 10m", "train-embeddings", "No node is large enough")
+    )
+
+
+def test_the_guide_follows_a_new_install_and_then_goes(client_as):
+    def states():
+        return [stage.state for stage in client_as("admin").get("/").context["stages"]]
+
+    overrides = [{"name": "trial", "mode": "audit", "cpuRequestToLimitPercent": 50}]
+    assert states() == ["", "", "", ""]
+    revisions.apply(policy(overrides=overrides), ADMIN)
+    draft.replace_draft(policy(overrides=overrides, routing={"enabled": True}), ADMIN)
+    assert states() == ["published", "", "published", "drafted"]
+    revisions.publish(ADMIN, "", draft.draft_state().digest)
+    assert states() == []
+
+
+def test_a_namespace_shows_what_applies_and_what_the_draft_would_change(sample, client_as):
+    client = client_as("viewer")
+    (_, published), (_, drafted) = client.get("/namespaces/sandbox/").context["treatments"]
+    assert (published.routed, published.queue, published.overrides[0][0].name) == (
+        True,
+        "root.sandbox",
+        "interactive",
+    )
+    assert (drafted.routed, drafted.overrides) == (False, [])
+    assert "the blacklist matches (^sandbox$)" in drafted.reasons[0].message
+    assert len(client.get("/namespaces/kube-system/").context["treatments"]) == 1
+    assert "min 300m, max 8" in client.get("/namespaces/reports/").text
+    assert client.get("/namespaces/absent/").status_code == 404
+
+
+def test_the_list_of_namespaces_has_their_treatment_and_load(sample, client_as):
+    lines = (
+        b"".join(client_as("viewer").get("/namespaces/?q=shop&format=csv").streaming_content)
+        .decode()
+        .splitlines()
+    )
+    assert lines[1:] == [f'"shop","YuniKorn","services-trial","root.web",16,26000,{42 << 30}']
+
+
+PAGES = (
+    *("/", "/namespaces/", "/namespaces/etl/", "/review/", "/review/banner/", "/pattern-matches/?pattern=."),
+    *("/revisions/", "/revisions/2/", "/revisions/2/rollback/"),
+    *("/review/impact/", "/review/impact/resized/", "/review/impact/clamps/", "/api/v1/draft/impact"),
+)
+
+
+def test_no_query_count_grows_with_the_rows(sample, client_as):
+    client = client_as("editor")
+
+    def counts():
+        found = {}
+        for url in PAGES:
+            client.get(url)
+            with CaptureQueriesContext(connection) as queries:
+                assert client.get(url).status_code == 200
+            found[url] = len(queries)
+        return found
+
+    edited = draft.read_draft()
+    published = draft.published_policy()
+    for number in range(8):
+        revisions.apply(policy(namespacePatterns=[{"pattern": str(number)}]), ADMIN, discard_draft=True)
+    revisions.apply(published, ADMIN)
+    draft.replace_draft(edited, ADMIN)
+    many = counts()
+    for model in Pod, Application, LimitRange, ResourceQuota:
+        model.objects.exclude(namespace="etl").delete()
+    Namespace.objects.exclude(name="etl").delete()
+    with connection.cursor() as cursor:  # nothing else may remove a revision
+        cursor.execute("DELETE FROM policy_revision WHERE number > 4")
+    assert {url: many[url] for url, few in counts().items() if many[url] > few} == {}

@@ -1,0 +1,81 @@
+"""The cluster that is replayed, and its pods gathered into batches that admission cannot tell apart."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from ykconsole.engine.impact.queues import QueueUse
+from ykconsole.engine.impact.quotas import Quota
+from ykconsole.engine.objects import Namespace
+from ykconsole.engine.scope import Rules, Scope
+from ykconsole.engine.site import Site
+
+read_strings = msgspec.json.Decoder(dict[str, str]).decode
+
+
+class StoredPod(Struct, gc=False):
+    """Maps and specs stay JSON text, which is compared faster than it is decoded."""
+
+    uid: str
+    namespace: str
+    name: str
+    owner: str
+    app_id: str  # empty unless YuniKorn schedules it
+    created_at: datetime
+    live: bool  # if not, it stands only for its application
+    cpu: int
+    memory: int
+    labels: str
+    annotations: str
+    spec: str
+    submitted: str  # the spec before an override changed it; empty if none did
+
+
+class Cluster(Struct, kw_only=True):
+    site: Site = Site()
+    namespaces: Mapping[str, Namespace] = {}
+    pods: Iterable[StoredPod] = ()
+    quotas: Sequence[Quota] = ()
+    queues: Sequence[QueueUse] = ()
+    placed: Mapping[str, str] = {}  # the queue that each application is in
+
+
+class Batch(Struct, gc=False):
+    oldest: StoredPod
+    members: list[tuple[str, str, str]]  # the uid, name and owner of each that is live
+    application: str = ""  # filled in if YuniKorn has it, or would get it
+
+
+class Home(Struct, gc=False):
+    """A namespace under both policies."""
+
+    before: Scope
+    after: Scope
+    selects_pods: bool
+    batches: dict[object, Batch]
+
+
+def gather(cluster: Cluster, before: Rules, after: Rules) -> dict[str, Home]:
+    def home_of(namespace: Namespace) -> Home:
+        old, new = before.scope(namespace), after.scope(namespace)
+        keys = (old.candidates and old.candidates.label_keys) or (
+            new.candidates and new.candidates.label_keys
+        )
+        return Home(old, new, bool(keys), {})
+
+    homes = {name: home_of(namespace) for name, namespace in cluster.namespaces.items()}
+    for pod in cluster.pods:
+        if (home := homes.get(pod.namespace)) is None:
+            home = homes[pod.namespace] = home_of(Namespace(name=pod.namespace))
+        # Labels often number the pods of a workload, so they part a batch only where they may matter.
+        labels = pod.labels if home.selects_pods or not pod.app_id else ""
+        key = pod.app_id, pod.spec, pod.submitted, pod.annotations, labels
+        if (batch := home.batches.get(key)) is None:
+            batch = home.batches[key] = Batch(pod, [])
+        elif pod.created_at < batch.oldest.created_at:
+            batch.oldest = pod
+        if pod.live:
+            batch.members.append((pod.uid, pod.name, pod.owner))
+    return homes

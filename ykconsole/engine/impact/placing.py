@@ -1,0 +1,112 @@
+"""Where each application would go if it were submitted again, under both policies."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from ykconsole.engine.admission import MIRROR
+from ykconsole.engine.applications.admitted import application_id
+from ykconsole.engine.impact.cluster import Batch, Cluster, Home, StoredPod, read_strings
+from ykconsole.engine.impact.queues import placer_of
+from ykconsole.engine.impact.report import ApplicationChange
+from ykconsole.engine.impact.sizing import read_spec
+from ykconsole.engine.objects import USER_INFO
+from ykconsole.engine.queues.application import NOBODY, application_of, read_user
+from ykconsole.engine.queues.model import SchedulerConfig
+from ykconsole.engine.routing import APP_ID
+
+UNKNOWN_CREATOR = f" (its pods are not stamped, so it was replayed as the user {NOBODY})"
+
+
+class Placed(Struct, gc=False):
+    """A queue is empty if it is not known or YuniKorn has no part, and None if the application is rejected."""
+
+    home: Home
+    first: StoredPod
+    pods: int = 0
+    now: str = ""
+    before: str | None = ""
+    after: str | None = ""
+
+
+def applications_in(homes: Iterable[Home]) -> dict[str, Placed]:
+    """Each with its oldest pod, which is the one that the scheduler places it by."""
+    found: dict[str, Placed] = {}
+    for home in homes:
+        for batch in home.batches.values():
+            pod = batch.oldest
+            batch.application = app_id = pod.app_id or _id_if_routed(batch, home)
+            if not app_id:
+                continue
+            if (placed := found.get(app_id)) is None:
+                placed = found[app_id] = Placed(home, pod)
+            elif pod.created_at < placed.first.created_at:
+                placed.home, placed.first = home, pod
+            placed.pods += len(batch.members)
+    return found
+
+
+def _id_if_routed(batch: Batch, home: Home) -> str:
+    pod = batch.oldest
+    if not (home.before.routed or home.after.routed) or MIRROR in (
+        annotations := read_strings(pod.annotations)
+    ):
+        return ""
+    given = application_id(pod.uid, read_strings(pod.labels), annotations)
+    return given or application_id(pod.uid, {APP_ID: home.after.app_id}, {}) or ""
+
+
+def place_all(
+    applications: dict[str, Placed],
+    old: SchedulerConfig | None,
+    new: SchedulerConfig | None,
+    cluster: Cluster,
+) -> Iterator[ApplicationChange]:
+    """Fills in each application's queues, and yields those that would move or be rejected."""
+    old_placer = placer_of(old, cluster.queues) if old else None
+    # With no scheduler section, the scheduler keeps the queues that it has.
+    new_placer = placer_of(new, cluster.queues) if new and new != old else old_placer
+    identity_of = functools.cache(read_user)
+    for app_id, placed in applications.items():
+        home, pod, present = placed.home, placed.first, cluster.placed.get(app_id, "")
+        # A pod that YuniKorn has though nothing routes it there has asked for it.
+        was_seen = home.before.routed or bool(pod.app_id)
+        is_seen = home.after.routed or (was_seen and not home.before.routed)
+        placed.now = present
+        placed.before, placed.after = present if was_seen else "", present if is_seen else ""
+        if not new_placer:
+            continue
+
+        annotations = read_strings(pod.annotations)
+        stamp = annotations.get(USER_INFO)
+        secrets = read_spec(pod.spec).image_pull_secrets
+        application = application_of(
+            home.after.namespace,
+            read_strings(pod.labels),
+            annotations,
+            image_pull_secrets=",".join(secret.name for secret in secrets) if secrets else "",
+            identity=identity_of(stamp) if stamp else None,
+        )
+        if was_seen and old_placer:
+            placed.before = old_placer.place(application).queue
+            placed.now = present or (pod.app_id and placed.before) or ""
+        if not is_seen:
+            continue
+        if was_seen and new_placer is old_placer:
+            placed.after = placed.before
+            continue
+        placement = new_placer.place(application)
+        placed.after = placement.queue
+        if placed.after != placed.before and (placed.after is None or placed.before != ""):
+            guessed = not stamp and home.after.rules.checks_identity
+            reason = placement.reason + (UNKNOWN_CREATOR if guessed else "")
+            yield ApplicationChange(
+                app_id,
+                pod.namespace,
+                application.user,
+                placed.pods,
+                placed.before or None,
+                placed.after,
+                reason,
+            )
