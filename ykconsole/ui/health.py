@@ -122,7 +122,7 @@ def _webhook(delivery: DeliveryStatus) -> Iterator[Concern]:
             title = f"A served certificate expires in {html.duration(expiry - now)}"
             yield Concern("warning", title, "It should have been renewed by now.", page)
     if admission.last_error_at and now - admission.last_error_at < ERRORS_REMEMBERED:
-        detail = f"The last was {html.duration(now - admission.last_error_at)} ago. The webhook's log has the cause."
+        detail = f"The last was {html.duration(now - admission.last_error_at)} ago. Its log has the cause."
         yield Concern("warning", "The webhook has had errors", detail, page)
 
 

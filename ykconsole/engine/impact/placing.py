@@ -20,7 +20,7 @@ UNKNOWN_CREATOR = f" (its pods are not stamped, so it was replayed as the user {
 
 
 class Placed(Struct, gc=False):
-    """A queue is empty if it is not known or YuniKorn has no part, and None if the application is rejected."""
+    """A queue is empty if it is unknown or YuniKorn has no part, and None after a rejection."""
 
     home: Home
     first: StoredPod
