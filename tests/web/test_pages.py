@@ -70,6 +70,12 @@ def test_a_bad_filter_is_named_and_matches_nothing(client_as):
     assert client.get("/audit/?since=soon&format=csv").status_code == 400
 
 
+def test_a_long_audit_detail_is_folded_and_stays_text(client_as):
+    AuditEntry.objects.create(detail=f"{MARKUP}\nsecond line")
+    page = client_as("admin").get("/audit/").text
+    assert ("second line</details>" in page, "<script>" in page) == (True, False)
+
+
 def test_markup_in_a_url_stays_text(client_as):
     client = client_as("admin")
     for response in client.get("/users/", {"q": MARKUP, MARKUP: MARKUP}), client.get(f"/{MARKUP}"):

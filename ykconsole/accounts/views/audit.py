@@ -1,10 +1,18 @@
 from django.db.models import QuerySet
+from django.utils.html import format_html
 
 from ykconsole.accounts.filters import AuditFilter
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.accounts.roles import Role
 from ykconsole.web import html
 from ykconsole.web.lists import Column, ListPage
+
+
+def _detail(entry: AuditEntry) -> str:
+    first_line = entry.detail.partition("\n")[0][:60]
+    if first_line == entry.detail:
+        return first_line
+    return format_html('<details class="folded"><summary>{}…</summary>{}</details>', first_line, entry.detail)
 
 
 class AuditLog(ListPage):
@@ -19,7 +27,7 @@ class AuditLog(ListPage):
         Column("Who", "actor"),
         Column("Action", "action", lambda entry: html.code(entry.action)),
         Column("Target", "target"),
-        Column("Detail", "detail"),
+        Column("Detail", "detail", _detail),
         Column("From", "address"),
         Column("Token", "token_id"),
     ]
