@@ -321,4 +321,5 @@ class Maker(random.Random):
             text, reloadable = text.replace(old, new), reloadable and "---\n---" not in new
         if self.maybe(0.02):
             text += self.choice(["---\n", "...\n", "---\nmore: 1\n", "---\n[broken\n"])
-        return text, reloadable
+        # An infinite weight loads, and then the scheduler can no longer say what it has loaded.
+        return text, reloadable and ".inf" not in text

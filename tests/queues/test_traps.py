@@ -38,6 +38,7 @@ CRASHES = {
     "rootless.a": (fixed("rootless.a", create=True), "write root.rootless.a"),
     "test rule": ({"name": "test"}, "is not a rule"),
 }
+INFINITE = document(nodesortpolicy={"resourceweights": {"vcore": float("inf")}})
 LIMIT = [{"users": ["alice"], "maxresources": {"pods": "1"}}]
 DENY = document(rules=[BY_NAMESPACE | {"filter": {"type": "Deny", "users": ["alice"]}}])
 CAPITALS = document(queue("Upper", limits=LIMIT), queue("lower", limits=LIMIT))
@@ -55,6 +56,7 @@ REFUSED = {
         for name, (rule, words) in (NO_RULES_AFTER_RESTART | CRASHES).items()
     },
     **FATAL_AT_START,
+    "infinite weight": (INFINITE, "finite number"),
     **{name: (text, "needs a partition named default") for name, text in HANGS.items()},
 }
 WARNED = {
@@ -156,6 +158,12 @@ def test_the_scheduler_crashes_on_the_first_application(start, case):
         scheduler.create_pod("dev")
         assert scheduler.child.wait(60) != 0
         assert "slice bounds out of range" in scheduler.output()
+
+
+def test_the_scheduler_cannot_report_an_infinite_weight(start):
+    with start(INFINITE) as scheduler:
+        assert not scheduler.refusal(INFINITE)
+        assert scheduler.get("/config").status_code == 500
 
 
 def test_the_scheduler_takes_a_capital_deny_for_allow(start):

@@ -43,7 +43,6 @@ BOOLEANS = {
 DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 OTHER_BASE = re.compile(r"[-+]?0([0-7]{1,30}|o[0-7]{1,30}|x[0-9a-f]{1,30}|b[01]{1,70})", re.IGNORECASE)
 FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,3})?")
-NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 # PostgreSQL cannot store a NUL, and nothing can store half a surrogate pair.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -188,8 +187,7 @@ def _whole_number(least: int | None, most: int | None) -> Reader:
 def _read_float(node: Node, place: Place, problems: list[Problem]) -> Any:
     if (number := _number(node)) is not None:
         return float(number)
-    go_takes_it = is_null(node) or (is_plain(node) and NOT_FINITE.fullmatch(node.value))
-    return _mismatch(problems, node, place, "a finite number", Unsupported if go_takes_it else Problem)
+    return _mismatch(problems, node, place, "a finite number", Unsupported if is_null(node) else Problem)
 
 
 def _list(read_item: Reader) -> Reader:
