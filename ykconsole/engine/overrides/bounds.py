@@ -31,7 +31,15 @@ class Bounds(Struct, frozen=True):
     pod: Range
 
 
+_DEFAULTS = {
+    name: Bounds(name, unit, DEFAULT_FLOORS[name], UNBOUNDED, UNBOUNDED) for name, unit in UNITS.items()
+}
+
+
 def bounds_of(resource: str, items: Sequence[LimitRangeItem]) -> Bounds:
+    if not items:
+        return _DEFAULTS[resource]
+
     def strictest(kind: str) -> Range:
         def given(field: str) -> list[int]:
             maps = (getattr(item, field) for item in items if item.type == kind)
