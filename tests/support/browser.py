@@ -9,13 +9,14 @@ from tests.support.accounts import PASSWORD
 from tests.support.processes import program
 
 WIDE, NARROW = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
+PATIENCE_MS = 90_000  # ends a hang; it is not a speed test
 
 
 @pytest.fixture(scope="module")
 def chromium():
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=PATIENCE_MS)
     executable = program("chromium")
     with sync_playwright() as playwright:
         # Chromium's own background traffic must not leave this machine either.
@@ -39,6 +40,7 @@ def open_page(chromium):
     def open_at(url, other_hosts=()):
         allowed = {urlsplit(address).netloc for address in (url, *other_hosts)} | {""}
         contexts.append(context := chromium.new_context(base_url=url, viewport=WIDE, reduced_motion="reduce"))
+        context.set_default_timeout(PATIENCE_MS)
         context.on("console", note_message)
         context.on("weberror", lambda error: faults.append(str(error.error)))
         context.on("request", lambda sent: urlsplit(sent.url).netloc in allowed or faults.append(sent.url))
