@@ -33,11 +33,13 @@ task_ended = Signal()  # sender: the Periodic; error: the exception or None
 
 
 def _configuration() -> dict[str, Any]:
+    broker: dict[str, Any]
     if settings.REDIS_URL:
         broker = {
             "broker_url": settings.REDIS_URL,
             # Left to itself, Kombu would accept any certificate.
-            "broker_use_ssl": settings.REDIS_URL.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+            "broker_use_ssl": settings.REDIS_URL.startswith("rediss:")
+            and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
             "broker_transport_options": {
                 "ack_emulation": False,
                 "socket_keepalive": True,

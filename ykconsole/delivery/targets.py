@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ykconsole.cluster.environment import Environment
 from ykconsole.cluster.files import write_private
-from ykconsole.cluster.kube import Conflict, Json, Kube, configmap_path
+from ykconsole.cluster.kube import ONLY_IF_ABSENT, Conflict, Json, Kube, configmap_path
 from ykconsole.delivery.models import POLICY, QUEUES
 from ykconsole.engine import published
 from ykconsole.engine.document import Policy, digest
@@ -222,7 +222,6 @@ def _write_keys(
         kube.patch(path, {"metadata": condition, **keys})
         return
     present = {part: {k: v for k, v in values.items() if v is not None} for part, values in keys.items()}
-    # RBAC can limit an apply to one name, but not a POST. No object has this version, so one that
-    # has appeared meanwhile is a conflict.
-    metadata = {"name": name, "resourceVersion": "1"}
+    # RBAC can limit an apply to one name, but not a POST.
+    metadata = {"name": name, "resourceVersion": ONLY_IF_ABSENT}
     kube.apply(path, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, **present})
