@@ -86,7 +86,7 @@ def test_a_pattern_is_judged_as_it_is_typed(page_as):
     expect(page.locator("#pattern-matches")).to_contain_text("The pattern is valid")
     assert_accessible(page)
     save(page)
-    expect(page.get_by_role("link", name="^tenant-")).to_be_visible()
+    expect(page.get_by_role("link", name="^tenant-", exact=True)).to_be_visible()
 
 
 def test_a_file_is_uploaded_into_the_draft(page_as):
