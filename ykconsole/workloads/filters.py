@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from ykconsole.engine.applications.admitted import ESCAPE_TEXTS
 from ykconsole.engine.applications.lifecycle import State
 from ykconsole.engine.applications.reasons import CAUSE_LABELS
-from ykconsole.workloads.models import WAITING, Application, Pod, Queue
+from ykconsole.workloads.models import OVERRIDDEN, WAITING, Application, Pod, Queue
 
 Rows = QuerySet[Any]
 
@@ -24,7 +24,7 @@ APPLICATION_VIEWS = {
 POD_VIEWS = {
     "live": ("Live", Q(live=True)),
     "escaped": ("Got past the policy", ~Q(escape="")),
-    "overridden": ("Overridden", ~Q(override="")),
+    "overridden": ("Live and overridden", OVERRIDDEN),
     "ended": ("Ended or deleted", Q(live=False)),
 }
 

@@ -43,7 +43,7 @@ def collect() -> Iterator[Metric]:
 
 
 def _applications() -> Iterator[Metric]:
-    states = dict(Application.objects.values_list("state").annotate(Count("pk")))
+    states = dict(Application.objects.values_list("state").annotate(count=Count("*")))
     yield _gauge("applications", "Applications in the history", "state", states, State)
     rows = list(
         Application.objects.filter(WAITING).values_list("reason").annotate(Count("pk"), Min("state_since"))

@@ -90,6 +90,9 @@ class Node(Mirrored):
 _read_spec = msgspec.json.Decoder(Spec).decode
 
 
+OVERRIDDEN = ~Q(override="") & Q(live=True)
+
+
 class Pod(models.Model):
     """Holds no environment value, command or annotation other than YuniKorn's and our own."""
 
@@ -136,6 +139,12 @@ class Pod(models.Model):
             models.Index(fields=["created_at"], condition=~Q(escape=""), name="pod_escaped"),
             models.Index(fields=["created_at"], condition=Q(node="", gone_at=None), name="pod_unbound"),
             models.Index(fields=["gone_at"], condition=Q(gone_at__isnull=False), name="pod_gone"),
+            # Holds all that the sums of what overrides free need, so they read no wide row.
+            models.Index(
+                fields=["override", "namespace", "original_cpu", "cpu", "original_memory", "memory"],
+                condition=OVERRIDDEN,
+                name="pod_overridden",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -208,6 +217,8 @@ class Application(models.Model):
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="application_due"),
             models.Index(fields=["checked_at"], condition=WAITING, name="application_waiting"),
             models.Index(fields=["finished_at"], name="application_finished"),
+            models.Index(fields=["state"], name="application_by_state"),
+            models.Index(fields=["id"], condition=Q(out_of_sync=True), name="application_out_of_sync"),
         ]
 
     def __str__(self) -> str:

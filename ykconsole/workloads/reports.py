@@ -8,11 +8,12 @@ from django.db.models.functions import Cast, Coalesce
 from msgspec import Struct
 
 from ykconsole.engine.applications.admitted import Escape
+from ykconsole.engine.applications.lifecycle import State
 from ykconsole.engine.applications.pods import SHIM_FAILURES
 from ykconsole.engine.applications.reasons import Reason, reason_of_pod
 from ykconsole.engine.overrides.sizes import Sizes, sizes_of
 from ykconsole.engine.resources import containers_of
-from ykconsole.workloads.models import WAITING, Application, Pod, Source
+from ykconsole.workloads.models import OVERRIDDEN, WAITING, Application, Pod, Source
 
 
 class Summary(Struct):
@@ -46,18 +47,11 @@ def stale_since(sources: dict[str, Source], *names: str) -> datetime | None:
 
 
 def summary() -> Summary:
-    counts = Application.objects.filter(Q(finished_at=None) | Q(out_of_sync=True)).aggregate(
-        active=Count("pk", filter=Q(finished_at=None)),
-        running=Count("pk", filter=Q(state="Running")),
-        waiting=Count("pk", filter=WAITING),
-        in_drift=Count("pk", filter=Q(out_of_sync=True)),
-    )
+    """Separate counts, since each has an index and one pass over the table costs more than all five."""
+    conditions = Q(finished_at=None), Q(state=State.RUNNING), WAITING, Q(out_of_sync=True)
+    active, running, waiting, out_of_sync = (Application.objects.filter(each).count() for each in conditions)
     missed = Pod.objects.filter(~Q(escape=""), escape=Escape.MISSED, live=True).count()
-    return Summary(counts["active"], counts["running"], counts["waiting"], counts["in_drift"], missed)
-
-
-def _overridden() -> QuerySet[Pod]:
-    return Pod.objects.filter(~Q(override=""), live=True)
+    return Summary(active, running, waiting, out_of_sync, missed)
 
 
 def _freed_columns() -> dict[str, Any]:
@@ -81,12 +75,12 @@ def to_freed(row: dict[str, Any]) -> Freed:
 
 
 def freed() -> Freed:
-    return to_freed(_overridden().aggregate(**_freed_columns()))
+    return to_freed(Pod.objects.filter(OVERRIDDEN).aggregate(**_freed_columns()))
 
 
 def freed_by(*columns: str) -> list[dict[str, Any]]:
     """One row for each value of the columns, most CPU first. `to_freed` reads the numbers."""
-    rows = _overridden().values(*columns).annotate(**_freed_columns())
+    rows = Pod.objects.filter(OVERRIDDEN).values(*columns).annotate(**_freed_columns())
     return list(rows.order_by("-freed_cpu", *columns))
 
 

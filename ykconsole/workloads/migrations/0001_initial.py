@@ -140,7 +140,7 @@ class Migration(migrations.Migration):
                 ('due_at', models.DateTimeField(null=True)),
             ],
             options={
-                'indexes': [models.Index(condition=models.Q(('latest', True)), fields=['app_id'], name='application_latest'), models.Index(fields=['submitted_at'], name='application_by_age'), models.Index(condition=models.Q(('due_at__isnull', False)), fields=['due_at'], name='application_due'), models.Index(condition=models.Q(models.Q(('reason', ''), _negated=True), ('finished_at__isnull', True)), fields=['checked_at'], name='application_waiting'), models.Index(fields=['finished_at'], name='application_finished')],
+                'indexes': [models.Index(condition=models.Q(('latest', True)), fields=['app_id'], name='application_latest'), models.Index(fields=['submitted_at'], name='application_by_age'), models.Index(condition=models.Q(('due_at__isnull', False)), fields=['due_at'], name='application_due'), models.Index(condition=models.Q(models.Q(('reason', ''), _negated=True), ('finished_at__isnull', True)), fields=['checked_at'], name='application_waiting'), models.Index(fields=['finished_at'], name='application_finished'), models.Index(fields=['state'], name='application_by_state'), models.Index(condition=models.Q(('out_of_sync', True)), fields=['id'], name='application_out_of_sync')],
                 'constraints': [models.UniqueConstraint(fields=('app_id', 'submitted_at'), name='application_run')],
             },
         ),
@@ -178,7 +178,7 @@ class Migration(migrations.Migration):
                 ('original_memory', models.BigIntegerField()),
             ],
             options={
-                'indexes': [models.Index(fields=['app_id', 'gone_at'], name='pod_by_application'), models.Index(fields=['namespace'], name='pod_by_namespace'), models.Index(fields=['name'], name='pod_by_name', opclasses=['text_pattern_ops']), models.Index(fields=['created_at'], name='pod_by_age'), models.Index(condition=models.Q(('escape', ''), _negated=True), fields=['created_at'], name='pod_escaped'), models.Index(condition=models.Q(('gone_at', None), ('node', '')), fields=['created_at'], name='pod_unbound'), models.Index(condition=models.Q(('gone_at__isnull', False)), fields=['gone_at'], name='pod_gone')],
+                'indexes': [models.Index(fields=['app_id', 'gone_at'], name='pod_by_application'), models.Index(fields=['namespace'], name='pod_by_namespace'), models.Index(fields=['name'], name='pod_by_name', opclasses=['text_pattern_ops']), models.Index(fields=['created_at'], name='pod_by_age'), models.Index(condition=models.Q(('escape', ''), _negated=True), fields=['created_at'], name='pod_escaped'), models.Index(condition=models.Q(('gone_at', None), ('node', '')), fields=['created_at'], name='pod_unbound'), models.Index(condition=models.Q(('gone_at__isnull', False)), fields=['gone_at'], name='pod_gone'), models.Index(condition=models.Q(models.Q(('override', ''), _negated=True), ('live', True)), fields=['override', 'namespace', 'original_cpu', 'cpu', 'original_memory', 'memory'], name='pod_overridden')],
             },
         ),
         migrations.CreateModel(

@@ -20,7 +20,7 @@ EVENTS_PER_CALL = 1000
 # Past these, the lists are the cheaper way to catch up.
 MOST_EVENTS, MOST_SINGLE_READS = 50_000, 5000
 # A reason quotes what others use, so it is worked out again after any change, a few at a time.
-REASON_LIFE, REASONS_PER_CYCLE, DUE_PER_CYCLE = timedelta(seconds=5), 50, 500
+REASON_LIFE, REASONS_PER_CYCLE, DUE_PER_CYCLE = timedelta(seconds=5), 25, 500
 
 
 class SchedulerFollower:
