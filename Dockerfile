@@ -14,7 +14,7 @@ RUN python -m compileall -q -x 'site-packages|/tests?/' /usr/local/lib/python3.1
     && useradd --uid 65532 --user-group --no-create-home --home-dir /data ykconsole \
     && install --directory --owner ykconsole --group ykconsole /data
 COPY --from=build /opt/ykconsole /opt/ykconsole
-ENV PATH=/opt/ykconsole/bin:$PATH PYTHONUNBUFFERED=1 YKCONSOLE_DATA_DIR=/data
+ENV PATH=/opt/ykconsole/bin:$PATH HOME=/data PYTHONUNBUFFERED=1 YKCONSOLE_DATA_DIR=/data
 USER 65532:65532
 EXPOSE 8000
 ENTRYPOINT ["ykconsole"]

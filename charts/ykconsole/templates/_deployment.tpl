@@ -16,6 +16,8 @@ A role's Deployment, with its Service and disruption budget where it needs them.
 {{- $values := $pod.values }}
 {{- $several := gt (int $values.replicas) 1 }}
 {{- $selector := include "ykconsole.selector" $pod.role | fromYaml }}
+{{- /* Only pods on the same network keep apart, or the old ones would block a move off the host's. */}}
+{{- $labels := merge (dict "ykconsole/network" (empty $values.hostNetwork | ternary "pod" "host")) $selector }}
 {{- $metadata := include "ykconsole.namespaced" (list $root $pod.role) }}
 ---
 apiVersion: apps/v1
@@ -38,7 +40,8 @@ spec:
     {{- end }}
   template:
     metadata:
-      labels: {{ toJson $selector }}
+      {{- /* YuniKorn's own admission controller leaves app=yunikorn alone, so we never wait in a queue. */}}
+      labels: {{ merge (dict "app" "yunikorn") $labels | toJson }}
       annotations:
         kubectl.kubernetes.io/default-container: {{ $pod.role }}
         {{- with $values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
@@ -66,7 +69,7 @@ spec:
         {{- end }}
       {{- end }}
       {{- if $several }}
-      {{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $selector) }}
+      {{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $labels) }}
       affinity:
         podAntiAffinity:
           {{- if $values.hostNetwork }}
@@ -125,6 +128,7 @@ name: {{ $own.name }}
 image: {{ printf "%s:%s" .image.repository (.image.tag | default .chart.AppVersion | toString) | quote }}
 imagePullPolicy: {{ .image.pullPolicy }}
 command: {{ toJson $own.command }}
+workingDir: /data
 env:
   {{- $env := dict "YKCONSOLE_DATA_DIR" "/data" "TMPDIR" "/tmp" }}
   {{- range list $own.env $own.values.env }}

@@ -33,12 +33,10 @@ webhook:
   Role:
     - {apiGroups: [""], resources: [configmaps], resourceNames: [ykconsole-policy], verbs: [get, list, watch]}
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, create, patch, delete]}
-    {{- if not .Values.webhook.tlsSecret }}
     - apiGroups: [""]
       resources: [secrets]
       resourceNames: [ykconsole-webhook-ca]
       verbs: [get, list, watch, create, patch]
-    {{- end }}
 console:
   # To adopt a cluster.
   ClusterRole:
