@@ -131,7 +131,7 @@ class Measurement:
         queue = self.last_queue()["id"]
         yield self.timed("Change a queue through the API", change_queue)
         yield self.timed("Review and publish the draft through the API", publish, 3000, 1)
-        yield self.timed("Roll back", partial(call, "POST", "revisions", {"rollback_to": 3}), 3000, 1)
+        yield self.timed("Roll back", partial(call, "POST", "revisions", {"rollbackTo": 3}), 3000, 1)
         yield self.timed("Add a pattern on its page", add_pattern)
 
     def reads(self) -> Iterator[Figure]:
@@ -149,8 +149,8 @@ class Measurement:
         paths = {f"`{path}`": path for path in [*map("/{}/".format, pages), *map("/api/v1/{}".format, lists)]}
         paths |= {
             "A queue's form": f"/queues/{last['id']}/",
-            "Unfold a queue": f"/queues/lines/?parent={last['parent_id']}",
-            "Ask before deleting a branch": f"/queues/{last['parent_id']}/delete/",
+            "Unfold a queue": f"/queues/lines/?parent={last['parentId']}",
+            "Ask before deleting a branch": f"/queues/{last['parentId']}/delete/",
         }
         for name, path in paths.items():
             yield self.timed(name, partial(self.get, path), 200)

@@ -84,7 +84,7 @@ def test_review_publish_compare_and_roll_back(api):
     order = {"digest": api.get(f"{API}/draft").json()["digest"], "message": "first"}
     assert [api.post(f"{API}/revisions", order).status_code for _ in range(2)] == [201, 200]
     api.put(f"{API}/policy", policy_file())
-    assert api.post(f"{API}/revisions", {"rollback_to": 1}).json()["message"] == "Roll back to revision 1"
+    assert api.post(f"{API}/revisions", {"rollbackTo": 1}).json()["message"] == "Roll back to revision 1"
 
     page = api.get(f"{API}/revisions?limit=2").json()
     assert [revision["number"] for revision in page["results"] + api.get(page["next"]).json()["results"]] == [
@@ -156,11 +156,11 @@ def test_patch_merges_maps_and_null_removes_a_key(api, sample):
         ("partitions", {"name": "a", "nodesortpolicy": {"type": "Fair"}}, "nodesortpolicy.type"),
         ("partitions", {"name": "a", "queues": [{"name": "lost"}]}, "queues"),
         ("queues", {"name": "sandbox"}, "name"),
-        ("queues", {"name": "a", "parent_id": 10**9}, "parent_id"),
+        ("queues", {"name": "a", "parentId": 10**9}, "parentId"),
         ("queues", {"name": "a", "position": -1}, "position"),
         ("placement-rules", {"name": "user", "parent": [{"name": "user"}]}, "parent"),
         ("placement-rules", {"name": "user", "filter": {"users": ["(*"]}}, "filter.users[0]"),
-        ("placement-rules", {"name": "user", "partition_id": 10**30}, "partition_id"),
+        ("placement-rules", {"name": "user", "partitionId": 10**30}, "partitionId"),
     ],
 )
 def test_bad_input_names_the_field_and_changes_nothing(api, sample, kind, body, path):
@@ -183,7 +183,7 @@ def test_lists_filter_and_refuse_a_misspelt_filter(api, sample):
 
 def test_queues_move_and_a_subtree_is_deleted_only_on_request(api, sample):
     services, sandbox = queue("root.services").pk, queue("root.sandbox").pk
-    move = {"parent_id": sandbox}
+    move = {"parentId": sandbox}
     assert "resources.max.memory" in faults(api.patch(f"{API}/queues/{services}", move))
     moved = api.patch(f"{API}/queues/{services}?allow_errors=true", move).json()
     assert moved["path"] == "root.sandbox.services"
@@ -203,7 +203,7 @@ def test_rules_reorder_by_position_and_take_the_preset(api):
 
 
 def test_the_scheduler_section_is_started_and_removed(api):
-    assert faults(api.post(f"{API}/queues", {"name": "a"})) == ["parent_id"]
+    assert faults(api.post(f"{API}/queues", {"name": "a"})) == ["parentId"]
     assert [api.post(f"{API}/scheduler").status_code for _ in range(2)] == [204, 409]
     assert api.post(f"{API}/queues", {"name": "a"}).json()["path"] == "root.a"
     assert api.delete(f"{API}/scheduler").status_code == 204

@@ -69,7 +69,7 @@ def test_edits_that_are_each_valid_cannot_together_promise_too_much(consoles):
     consoles[0].call("PUT", "draft", {"partitions": [{"name": "default", "queues": [guaranteed("team", 3)]}]})
     (team,) = consoles[0].call("GET", "queues", name="team")["results"]
     statuses = at_once(
-        consoles, "POST", "queues", lambda n: guaranteed(f"q{n}", 1) | {"parent_id": team["id"]}
+        consoles, "POST", "queues", lambda n: guaranteed(f"q{n}", 1) | {"parentId": team["id"]}
     )
     assert statuses == [201] * 3 + [400] * (WRITERS - 3)
 

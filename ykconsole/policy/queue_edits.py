@@ -92,17 +92,17 @@ def _rows(levels: list[list[Queue]]) -> QuerySet[Queue]:
 def _check_place(row: Queue, part: scheduler.Queue, parent: Queue | None, levels: list[list[Queue]]) -> None:
     if row.pk and row.parent_id is None:
         if parent:
-            raise refusal("parent_id", "the root queue cannot be moved")
+            raise refusal("parentId", "the root queue cannot be moved")
         if not is_root([part]):
             raise refusal("name", "the top queue is always named root")
         return
     if parent is None:
-        raise refusal("parent_id", "every queue but the root needs a parent")
+        raise refusal("parentId", "every queue but the root needs a parent")
     above = lineage(parent)
     if row.pk and row in above:
-        raise refusal("parent_id", "a queue cannot be moved below itself")
+        raise refusal("parentId", "a queue cannot be moved below itself")
     if len(above) + 1 + len(levels) > MAX_LEVELS:
-        raise refusal("parent_id", f"the tree would be more than {MAX_LEVELS} levels deep")
+        raise refusal("parentId", f"the tree would be more than {MAX_LEVELS} levels deep")
 
 
 def _check_alone(part: scheduler.Queue, is_top: bool) -> Iterator[Problem]:

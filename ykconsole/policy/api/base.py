@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
+from django.utils.text import camel_case_to_spaces
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from msgspec import Struct
 from rest_framework import serializers
@@ -43,12 +44,16 @@ class Rows(GenericViewSet[Any]):
     def actor(self) -> Actor:
         return actor_of(self.request)
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.read_only, *self.links.__struct_encode_fields__)
+
     def filter_queryset(self, queryset: Any) -> Any:
         return super().filter_queryset(queryset) if self.action == "list" else queryset
 
     def show(self, row: Any, found: dict[int, list[Finding]]) -> dict[str, Any]:
-        columns = {
-            name: getattr(row, name) for name in ("id", *self.read_only, *self.links.__struct_fields__)
+        columns = {"id": row.pk} | {
+            key: getattr(row, camel_case_to_spaces(key).replace(" ", "_")) for key in self.columns
         }
         problems = [Problem(f.field, f.message, f.problem.severity) for f in found.get(row.pk, ())]
         return columns | row_fields(row) | {"problems": problems}
@@ -95,8 +100,8 @@ class Rows(GenericViewSet[Any]):
         return row
 
     def _write(self, row: Any, body: dict[str, Any], status: int = 200) -> Any:
-        links = {key: body[key] for key in self.links.__struct_fields__ if key in body}
-        not_data = {"id", "problems", *self.read_only, *links}
+        links = {key: body[key] for key in self.links.__struct_encode_fields__ if key in body}
+        not_data = {"id", "problems", *self.columns}
         data = {key: value for key, value in body.items() if key not in not_data}
         self.save(row, data, read_part(links, self.links))
         return self._answer(row, status)

@@ -73,7 +73,7 @@ class PolicySchema(APIView):
         return Response(document.json_schema())
 
 
-class DraftReport(Struct):
+class DraftReport(Struct, rename="camel"):
     """`changes` are against the published policy, which is revision `base`."""
 
     digest: str

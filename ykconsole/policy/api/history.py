@@ -29,7 +29,7 @@ from ykconsole.web.api.schema import schema_of
 from ykconsole.web.api.serializers import Strict
 
 
-class RevisionSummary(Struct):
+class RevisionSummary(Struct, rename="camel"):
     number: int
     digest: str
     author: str
@@ -46,8 +46,8 @@ class RevisionDiff(Struct):
     unified: str
 
 
-class PublishOrder(Struct, forbid_unknown_fields=True):
-    """Give `digest`, the draft's as you reviewed it, to publish; or `rollback_to`, a revision's number."""
+class PublishOrder(Struct, rename="camel", forbid_unknown_fields=True):
+    """Give `digest`, the draft's as you reviewed it, to publish; or `rollbackTo`, a revision's number."""
 
     message: str = ""
     digest: str | None = None
@@ -92,7 +92,7 @@ class Revisions(GenericViewSet[Revision]):
     @extend_schema(responses={200: schema_of(RevisionSummary)})
     def list(self, request: Request) -> Response:
         page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or ()
-        return self.get_paginated_response([summary_of(revision) for revision in page])
+        return self.get_paginated_response([RevisionSummary(**summary_of(revision)) for revision in page])
 
     @extend_schema(responses={200: schema_of(RevisionDetail), 304: None})
     def retrieve(self, request: Request, number: str) -> Any:
@@ -116,7 +116,7 @@ class Revisions(GenericViewSet[Revision]):
                 outcome = revisions.rollback(order.rollback_to, actor, order.discard_draft, order.message)
             else:
                 raise refusal(
-                    "digest", "give either digest (see GET draft), or rollback_to and perhaps discard_draft"
+                    "digest", "give either digest (see GET draft), or rollbackTo and perhaps discardDraft"
                 )
         return Response(result_of(outcome), status=201 if outcome.created else 200)
 

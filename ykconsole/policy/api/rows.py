@@ -70,7 +70,7 @@ class NamespacePatterns(Rows):
     filterset_class = PatternFilter
 
 
-class Ordered(Struct, kw_only=True):
+class Ordered(Struct, kw_only=True, rename="camel"):
     position: Position | None = None
 
 
@@ -116,7 +116,7 @@ class RuleFilter(FilterSet):  # type: ignore[misc]
 
 @documented("PlacementRule")
 class PlacementRules(Rows):
-    """The draft's placement rules, in the order they are tried. `partition_id` defaults to `default`'s."""
+    """The draft's placement rules, in the order they are tried. `partitionId` defaults to `default`'s."""
 
     queryset = PlacementRule.objects.order_by("partition", "position")
     filterset_class = RuleFilter
@@ -124,9 +124,9 @@ class PlacementRules(Rows):
 
     def save(self, row: PlacementRule, data: dict[str, Any], links: RuleLinks) -> None:
         if not row.pk:
-            row.partition = partition_with(links.partition_id, "partition_id")
+            row.partition = partition_with(links.partition_id, "partitionId")
         elif links.partition_id not in (None, row.partition_id):
-            raise refusal("partition_id", "a rule stays in its partition; add a new one to the other")
+            raise refusal("partitionId", "a rule stays in its partition; add a new one to the other")
         edits.save_rule(row, data, self.actor, links.position)
 
 
@@ -154,19 +154,19 @@ class QueueDelete(QueueWrite):
 
 @documented("Queue", write=[QueueWrite], delete=[QueueDelete])
 class Queues(Rows):
-    """The draft's queues. Change `parent_id` to move one. It defaults to the default partition's root."""
+    """The draft's queues. Change `parentId` to move one. It defaults to the default partition's root."""
 
     queryset = Queue.objects.order_by("pk")
     filterset_class = QueueFilter
-    links, read_only = QueueLinks, {"path": str, "partition_id": int}
+    links, read_only = QueueLinks, {"path": str, "partitionId": int}
 
     def save(self, row: Queue, data: dict[str, Any], links: QueueLinks) -> None:
         if links.parent_id:
             parent = Queue.objects.filter(pk=links.parent_id).first()
             if parent is None:
-                raise refusal("parent_id", f"there is no queue {links.parent_id}")
+                raise refusal("parentId", f"there is no queue {links.parent_id}")
         else:
-            parent = row.parent if row.pk else partition_with(None, "parent_id").root
+            parent = row.parent if row.pk else partition_with(None, "parentId").root
         query = query_in(self.request, QueueWrite)
         queue_edits.save_queue(row, data, parent, self.actor, links.position, **query)
 

@@ -83,7 +83,7 @@ class QueueForm(TreeForm):
                 "name", "Name", "Lower case is safest: limits miss a name with capitals.", 6, required=True
             ),
             "parent_id": Text(
-                "parent_id",
+                "parentId",
                 "Parent queue",
                 "Its full name. Change it to move this queue.",
                 6,
@@ -97,7 +97,7 @@ class QueueForm(TreeForm):
             ),
         }
         basics["parent_id"].widget.attrs["list"] = "parent-queues"
-        if "parent_id" not in self.stored:
+        if "parentId" not in self.stored:
             del basics["parent_id"]
         access: Fields = {
             "submit_users": AclHalf("submitacl", "Users who may submit", 0, width=6),

@@ -83,14 +83,14 @@ class QueueEdit(QueuePage):
         return Queue.of(scheduler.Queue(), partition_id=parent.partition_id, parent=parent)
 
     def stored(self) -> dict[str, Any]:
-        return super().stored() | ({"parent_id": self.row.parent.path} if self.row.parent else {})
+        return super().stored() | ({"parentId": self.row.parent.path} if self.row.parent else {})
 
     def save_row(self, row: Queue, form: QueueForm) -> None:
-        path, parent = form.document.pop("parent_id", ""), row.parent
+        path, parent = form.document.pop("parentId", ""), row.parent
         if "parent_id" in form.changed_data:
             parent = Queue.objects.filter(partition=row.partition_id, path__iexact=path).first()
             if parent is None:
-                raise refusal("parent_id", f"there is no queue {path}")
+                raise refusal("parentId", f"there is no queue {path}")
         allow_errors = form.cleaned_data["allow_errors"]
         queue_edits.save_queue(row, form.document, parent, self.actor, allow_errors=allow_errors)
 
