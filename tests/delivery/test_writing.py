@@ -1,6 +1,7 @@
 """What the worker writes to a real API server, and what it leaves alone."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -99,9 +100,9 @@ def test_queues_that_were_never_imported_survive_a_publish(cluster, name, body):
     assert (cluster.read(CONFIGS), cluster.read(DEFAULTS)) == before
     assert "never imported" in found.reason
     assert name in found.location
-    assert [line for line in found.diff.splitlines()[2:] if line[0] in "+-"] == [
-        "-    - name: theirs",
-        "+    - name: ours",
+    assert re.findall(r"^([+-]) +- name: (\w+)$", found.diff, re.MULTILINE) == [
+        ("-", "theirs"),
+        ("+", "ours"),
     ]
     assert cluster.live_revision() == 1, "drift in the queues does not hold up admission"
 

@@ -1,6 +1,5 @@
 """Content that we may not overwrite: showing it, and the two ways in which an admin settles it."""
 
-import difflib
 from datetime import datetime
 from typing import Any
 
@@ -16,10 +15,9 @@ from ykconsole.delivery.partitions import partitions_dropped
 from ykconsole.delivery.targets import parse_policy, queues_meaning, read_live_queues
 from ykconsole.engine import diff
 from ykconsole.engine.document import Policy
-from ykconsole.engine.files import to_yaml
 from ykconsole.engine.problems import Invalid, Problem, refuse_errors
-from ykconsole.engine.queues.text import render
 from ykconsole.policy import draft, revisions
+from ykconsole.policy.models import Revision
 from ykconsole.web.errors import Conflict
 
 
@@ -43,18 +41,13 @@ def drifts() -> list[Drift]:
     found = []
     for target in Target.objects.filter(name__in=stale).exclude(drift="").order_by("name"):
         live = _readable(target)
-        before = _text(target.name, live) if live else target.content
-        after = _text(target.name, newest.policy) if newest else ""
-        lines = difflib.unified_diff(
-            before.splitlines(), after.splitlines(), "live", str(newest or "nothing published"), lineterm=""
-        )
         found.append(
             Drift(
                 target=target.name,
                 location=target.location,
                 reason=target.drift,
                 seen=target.meaning,
-                diff="".join(f"{line}\n" for line in lines),
+                diff=_diff(target, live, newest),
                 can_adopt=live is not None,
                 can_overwrite=newest is not None,
                 found_at=target.changed_at,
@@ -64,10 +57,15 @@ def drifts() -> list[Drift]:
     return found
 
 
-def _text(target: str, policy: Policy) -> str:
-    if target == POLICY:
-        return to_yaml(policy)
-    return render(policy.scheduler) if policy.scheduler else ""
+def _diff(target: Target, live: Policy | None, newest: Revision | None) -> str:
+    wanted, name = (newest.policy, str(newest)) if newest else (Policy(), "nothing published")
+    if target.name == QUEUES:
+        wanted = Policy(scheduler=wanted.scheduler)
+    if live is not None:
+        return diff.unified(live, wanted, "live", name)
+    # Text that cannot be read has nothing to line up with: all of it would go.
+    removed = "".join(f"-{line}\n" for line in target.content.splitlines())
+    return f"--- live\n+++ {name}\n{removed}"
 
 
 def _readable(target: Target) -> Policy | None:
