@@ -75,7 +75,8 @@ def place_all(
         is_seen = home.after.routed or (was_seen and not home.before.routed)
         placed.now = present
         placed.before, placed.after = present if was_seen else "", present if is_seen else ""
-        if not new_placer:
+        # Under the same queues and rules, an application that has a queue is taken to keep it.
+        if not new_placer or (present and was_seen and new_placer is old_placer):
             continue
 
         annotations = read_strings(pod.annotations)
