@@ -118,7 +118,9 @@ def measure(product: Product, url: str, console: Any) -> Iterator[Figure]:
     page("/sign-in/", login="admin", password=password)()
     newest = product.call("GET", "draft")["base"]
 
-    yield Figure("impact of changing every override and quota", median_ms(page("/review/impact/"), 3) / 1000, "s", 5)
+    yield Figure(
+        "impact of changing every override and quota", median_ms(page("/review/impact/"), 3) / 1000, "s", 5
+    )
     summary: dict[str, Any] = {}
     took = median_ms(lambda: summary.update(product.call("GET", "draft/impact")), 3)
     yield Figure("the same through the API", took / 1000, "s", 5)

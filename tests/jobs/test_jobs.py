@@ -305,7 +305,9 @@ def varied_pod(chance, namespace):
 
     starting = [container("proxy", restartPolicy="Always"), container("setup")][: chance.randint(0, 2)]
     gang = {"yunikorn.apache.org/task-group-name": "workers"} if chance.random() < 0.15 else None
-    whole_pod = {"resources": {"limits": {"cpu": "10", "memory": "16Gi"}}} if chance.random() < 0.2 else {}
+    # A LimitRange's defaults would outgrow the pod-level requests that the API server derives.
+    sized_whole = chance.random() < 0.25 and "bounded" not in namespace
+    whole_pod = {"resources": {"limits": {"cpu": "10", "memory": "16Gi"}}} if sized_whole else {}
     containers = [container(f"main-{n}") for n in range(chance.randint(1, 2))]
     labels = {"role": chance.choice(["driver", "executor"])}
     return pod(namespace, None, labels, gang, containers=containers, initContainers=starting, **whole_pod)

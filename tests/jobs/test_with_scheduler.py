@@ -21,7 +21,7 @@ def test_a_rule_edited_in_the_browser_is_loaded_and_places_a_pod(kube, scheduler
         save(page, name="analytics", parent=True, max_vcore="4")
         go(page, "Placement rules")
         page.locator("[data-rule]").first.get_by_role("link").first.click()
-        page.get_by_text("Parent rule", exact=True).click()
+        page.locator("summary", has_text="Parent rule").first.click()
         save(page, parent_name="tag", parent_value="namespace.parentqueue")
         go(page, "Routing and identity")
         save(page, enabled=True)

@@ -94,7 +94,7 @@ def test_the_list_of_namespaces_has_their_treatment_and_load(sample, client_as):
         .decode()
         .splitlines()
     )
-    assert lines[1:] == [f'"shop","YuniKorn","services-trial","root.web",16,26000,{42 << 30}']
+    assert lines[1:] == [f'"shop","YuniKorn","services-trial (audit)","root.web",16,26000,{42 << 30}']
 
 
 PAGES = (

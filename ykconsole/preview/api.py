@@ -1,7 +1,8 @@
 """Explain, and the impact of the draft, of a rollback or of a file. None of it changes anything."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.http import Http404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -33,6 +34,8 @@ from ykconsole.web.api.schema import schema_of
 from ykconsole.web.api.serializers import Strict
 
 LARGEST_SHOWN = 10
+
+Handler = TypeVar("Handler", bound=Callable[..., Response])
 
 
 class ExplainQuery(Strict):
@@ -133,7 +136,7 @@ def _list(request: Request, candidate: Policy, name: str) -> Response:
     return response
 
 
-def _list_schema(operation: str, **more: Any) -> Any:
+def _list_schema(operation: str, **more: Any) -> Callable[[Handler], Handler]:
     rows = [schema_of(kind) for kind in dict.fromkeys(listing.row_type for listing in LISTINGS.values())]
     return extend_schema(
         operation_id=operation,

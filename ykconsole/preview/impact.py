@@ -67,7 +67,9 @@ def preview(candidate: Policy, replay_id: str = "") -> Preview:
         impact = replay(base.policy if base else Policy(), candidate, _cluster(now - RECENT))
     finally:
         _turns.release()
-    made = Preview(replay_id or secrets.token_hex(6), base and base.number, digests, now, mirrored, impact)
+    made = Preview(
+        replay_id or secrets.token_hex(6), base.number if base else None, digests, now, mirrored, impact
+    )
     _kept[:] = [made, *_kept[: MOST_KEPT - 1]]
     return made
 

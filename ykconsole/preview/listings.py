@@ -104,8 +104,8 @@ _ALL = (
         [
             *_POD,
             *_amounts(*_BEFORE_AFTER),
-            _amount("CPU limit before", "before.cpu_limit", "cpu"),
-            _amount("CPU limit after", "after.cpu_limit", "cpu"),
+            _amount("Old CPU limit", "before.cpu_limit", "cpu"),
+            _amount("New CPU limit", "after.cpu_limit", "cpu"),
         ],
         _POD_WORDS,
         "Pods resized",

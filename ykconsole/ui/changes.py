@@ -56,6 +56,9 @@ def _subject(path: str) -> tuple[str, str, str]:
 def _shown(value: Any) -> str:
     if value is None:
         return ""
+    # Spaces at either end matter in an access list, so such text keeps its quotes.
+    if isinstance(value, str) and value and value == value.strip():
+        return value
     abridged = _abridged(value, itertools.count())
     text = yaml.dump(abridged, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=-1)
     return text.removesuffix("...\n").rstrip("\n")

@@ -74,10 +74,10 @@ def _covers(quota: Quota, spec: Spec, pod: Footprint) -> bool:
 
 
 def _holds(term: Mapping[str, Any], spec: Spec, pod: Footprint) -> bool:
-    match term.get("scopeName"):
-        case "BestEffort" | "NotBestEffort" as scope:
+    match scope := str(term.get("scopeName")):
+        case "BestEffort" | "NotBestEffort":
             return (pod.qos == "BestEffort") == (scope == "BestEffort")
-        case "Terminating" | "NotTerminating" as scope:
+        case "Terminating" | "NotTerminating":
             return (spec.active_deadline_seconds is not None) == (scope == "Terminating")
         case "PriorityClass":
             name, values = spec.priority_class_name, term.get("values")

@@ -54,6 +54,11 @@ def _routing(scope: Scope) -> str:
     return "YuniKorn" if scope.routed else "Left alone" if scope.left_alone else "Not routed"
 
 
+def _override_names(scope: Scope) -> str:
+    overrides = scope.candidates.overrides if scope.candidates else ()
+    return ", ".join(f"{each.name} (audit)" if each.mode == "audit" else each.name for each in overrides)
+
+
 class Namespaces(ListPage):
     template_name = "ui/namespaces.html"
     title = "Namespaces"
@@ -86,7 +91,7 @@ class Namespaces(ListPage):
             lambda row: _routing(row.scope),
             lambda row: html.badge(_routing(row.scope), "primary" if row.scope.routed else "secondary"),
         ),
-        Column("Overrides", lambda row: ", ".join(row.scope.overrides)),
+        Column("Overrides", lambda row: _override_names(row.scope)),
         Column("Parent queue", lambda row: row.annotations.get(PARENT_QUEUE, "")),
         Column("Pods", "load.pods", numeric=True),
         Column("CPU requests", "load.cpu", lambda row: html.cpu(row.load.cpu), numeric=True),
