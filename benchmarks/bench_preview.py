@@ -10,7 +10,6 @@ from typing import Any
 
 import psycopg
 import yaml
-from tests.workloads.stage import Stage
 
 from benchmarks.bench_workloads import SIZES
 from benchmarks.big_cluster import PODS_PER_APPLICATION, SPEC, TEAMS, BigCluster
@@ -19,6 +18,7 @@ from benchmarks.load import memory_mb
 from tests.support.processes import eventually
 from tests.support.product import Product, policy
 from tests.support.services import Postgres
+from tests.workloads.stage import Stage
 from ykconsole.preview.forms import EXAMPLE
 
 # At the large size: 10,000 namespaces, 5,000 queues, 1,000 patterns and 200 overrides.

@@ -1,4 +1,4 @@
-"""Whole jobs, from Chromium through `ykconsole up` to a real API server. Queues stay Written: no scheduler."""
+"""Whole jobs, from Chromium through `ykconsole up` to a real API server. No scheduler loads the queues."""
 
 import json
 import random

@@ -12,7 +12,7 @@ from tests.ui.conftest import ADMIN, policy
 from ykconsole.policy import draft, revisions
 from ykconsole.preview import impact
 from ykconsole.preview.listings import LISTINGS
-from ykconsole.workloads.models import Pod
+from ykconsole.workloads.models import Pod, Source
 
 
 def test_every_number_opens_a_list_of_that_length(sample, client_as):
@@ -109,8 +109,6 @@ def test_a_bad_file_is_refused_with_its_line(api_as):
 
 
 def test_stale_data_is_labelled_everywhere(sample, settings, client_as, api_as):
-    from ykconsole.workloads.models import Source
-
     settings.DEMO = False
     Source.objects.filter(name="pods").update(error="connection refused")
     for url in (

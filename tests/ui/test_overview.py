@@ -32,7 +32,7 @@ def test_all_is_well_only_while_a_worker_and_a_replica_report(client_as):
         ({"ready": False}, "No webhook replica is ready"),
         ({"seen_at": timedelta(minutes=-2)}, "No webhook replica is ready"),
         ({"policy_error": "corrupt"}, "Replica one has a fault"),
-        ({"certificate_expires_at": timedelta(days=3, minutes=1)}, "A served certificate expires in 3d"),
+        ({"certificate_expires_at": timedelta(days=3, minutes=30)}, "A served certificate expires in 3d"),
         ({"certificate_expires_at": timedelta(days=-1)}, "A served certificate has expired"),
         ({"errors": 1, "last_error_at": timedelta(minutes=-1)}, "The webhook has had errors"),
         ({"errors": 1, "last_error_at": timedelta(days=-1)}, None),

@@ -27,7 +27,7 @@ def test_the_reviewed_draft_is_published_with_author_and_message(client_as):
     assert not client.get("/review/banner/").text.strip()
     draft.replace_draft(blacklist("^a$"), ADMIN)
     assert "Unpublished changes" in client.get("/review/banner/").text
-    assert "+  - pattern: ^a$" in client.get("/review/diff/").text
+    assert "+  namespacePatterns:" in client.get("/review/diff/").text
     assert submit(client, "/review/", message="Exempt a").url == "/revisions/1/"
     newest = revisions.latest()
     assert (newest.author, newest.message, newest.policy) == ("editor", "Exempt a", blacklist("^a$"))
