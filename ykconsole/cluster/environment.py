@@ -33,9 +33,8 @@ def read_environment() -> Environment:
     if BLACKLIST_VARIABLE in os.environ:
         blacklist = split_patterns(os.environ[BLACKLIST_VARIABLE])
         refuse_errors(problem for p in blacklist for problem in check_pattern(p, BLACKLIST_VARIABLE))
-    data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     return Environment(
-        data_dir=Path(os.environ.get("YKCONSOLE_DATA_DIR") or data_home / "ykconsole").absolute(),
+        data_dir=Path(os.environ.get("YKCONSOLE_DATA_DIR") or _default_data_dir()).absolute(),
         kubeconfig=os.environ.get("YKCONSOLE_KUBECONFIG", ""),
         in_cluster=os.environ.get("YKCONSOLE_IN_CLUSTER") == "true",
         relaxed_x509=os.environ.get("YKCONSOLE_RELAXED_X509") == "true",
@@ -46,3 +45,8 @@ def read_environment() -> Environment:
             blacklist=blacklist,
         ),
     )
+
+
+def _default_data_dir() -> Path:
+    """Only when no folder is given: a container's user may have no home."""
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "ykconsole"
