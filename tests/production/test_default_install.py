@@ -6,7 +6,11 @@ The tests share one installation, and run in the order of its life.
 import re
 import shlex
 import shutil
+import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPSConnection
 
 import pytest
 
@@ -31,14 +35,31 @@ pytestmark = UNVERIFIED_PROBES
 ALERTS = (CHART / "files/alerts.yaml").read_text()
 
 
+def call_twice_a_minute_apart(replica):
+    unverified = ssl.create_default_context()
+    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+    statuses = []
+    with closing(HTTPSConnection(replica.ip, replica.ports["webhook"], context=unverified)) as connection:
+        connection.connect()
+        connection.auto_open = False
+        for pause in (0, 60):
+            time.sleep(pause)
+            connection.request("GET", "/healthz")
+            (response := connection.getresponse()).read()
+            statuses.append(response.status)
+    return statuses
+
+
 @pytest.fixture(scope="module")
 def release(cluster):
     cluster.start_controllers(*CONTROLLERS, "garbagecollector")
-    with Release(cluster) as release:
+    with Release(cluster) as release, ThreadPoolExecutor() as background:
         release.notes = cluster.install()
         release.older = start_workload(cluster, "Deployment", tenant_namespace(cluster))
         pods_of(cluster, release.older)
         release.start_all()
+        # The minute passes while the other tests run.
+        release.idle_connection = background.submit(call_twice_a_minute_apart, release.running("webhook")[0])
         release.deliver(50)
         eventually(lambda: stamped_user(try_pod(cluster, release.older["metadata"]["namespace"])))
         yield release
@@ -116,31 +137,6 @@ def test_a_rotated_token_is_picked_up(cluster, release):
     release.call("DELETE", "draft")
 
 
-def test_with_every_replica_down_pods_are_admitted_forgeries_refused_and_the_missed_listed(cluster, release):
-    namespace = tenant_namespace(cluster)
-    before = cluster.create(pod(namespace), user="tenant-a")
-    for replica in release.running("webhook"):
-        replica.close()
-    time.sleep(4)  # a pod created just after a revision or its namespace is given the benefit of the doubt
-
-    missed = [cluster.create(pod(namespace), user="tenant-a") for _ in range(10)]
-    assert {each["spec"]["schedulerName"] for each in missed} == {"default-scheduler"}
-    refusal = forge(cluster, namespace)
-    assert (refusal.status_code, "failed calling webhook" in refusal.text) == (500, True)
-    counted = cluster.request("GET", "/metrics").text
-    for metric, names in re.findall(r'(apiserver_\w+){name=~"(.+?)"', ALERTS):
-        assert re.search(f'^{metric}{{.*name="{names}"', counted, re.MULTILINE), "its alert would not fire"
-
-    release.start("webhook").wait()
-    assert stamped_user(before) == stamped_user(cluster.create(pod(namespace), user="tenant-a")) == "tenant-a"
-
-    def listed():
-        found = release.call("GET", "pods", escape="missed", namespace=namespace)["results"]
-        return sorted(each["name"] for each in found)
-
-    eventually(lambda: listed() == sorted(each["metadata"]["name"] for each in missed))
-
-
 def versions_of_what_we_write(cluster):
     return [cluster.get(path)["metadata"]["resourceVersion"] for path in (POLICY, QUEUES)]
 
@@ -181,6 +177,35 @@ def test_an_empty_database_overwrites_nothing_and_can_adopt_what_runs(cluster, r
     release.call("POST", "revisions", {"digest": release.call("GET", "draft")["digest"]})
     release.wait_until_delivered(25)
     assert release.call("GET", "policy") == policy
+
+
+def test_a_connection_that_was_idle_for_a_minute_still_works(release):
+    assert release.idle_connection.result() == [200, 200]
+
+
+def test_with_every_replica_down_pods_are_admitted_forgeries_refused_and_the_missed_listed(cluster, release):
+    namespace = tenant_namespace(cluster)
+    before = cluster.create(pod(namespace), user="tenant-a")
+    for replica in release.running("webhook"):
+        replica.close()
+    time.sleep(4)  # a pod created just after a revision or its namespace is given the benefit of the doubt
+
+    missed = [cluster.create(pod(namespace), user="tenant-a") for _ in range(10)]
+    assert {each["spec"]["schedulerName"] for each in missed} == {"default-scheduler"}
+    refusal = forge(cluster, namespace)
+    assert (refusal.status_code, "failed calling webhook" in refusal.text) == (500, True)
+    counted = cluster.request("GET", "/metrics").text
+    for metric, names in re.findall(r'(apiserver_\w+){name=~"(.+?)"', ALERTS):
+        assert re.search(f'^{metric}{{.*name="{names}"', counted, re.MULTILINE), "its alert would not fire"
+
+    release.start("webhook").wait()
+    assert stamped_user(before) == stamped_user(cluster.create(pod(namespace), user="tenant-a")) == "tenant-a"
+
+    def listed():
+        found = release.call("GET", "pods", escape="missed", namespace=namespace)["results"]
+        return sorted(each["name"] for each in found)
+
+    eventually(lambda: listed() == sorted(each["metadata"]["name"] for each in missed))
 
 
 def test_no_call_of_any_role_was_forbidden(cluster, release):
