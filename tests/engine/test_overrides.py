@@ -322,3 +322,12 @@ def test_relabelling_needs_every_condition(pod_fields, namespace_labels, reason)
     where = scope(overriding(forceSelinuxRelabel=True), labels=namespace_labels)
     assert review(item, where)[0].patch == []
     assert reason in reasons(item, where)
+
+
+def test_an_absurd_limit_range_stops_overrides_and_not_routing():
+    where = scope(ROUTING | overriding(), limitRanges=[{"type": "Container", "max": {"memory": "1e200"}}])
+    item = pod("tenant", limits={"memory": "1Gi"})
+    result = admitted(item, where)
+    assert result["spec"]["schedulerName"] == "yunikorn"
+    assert resources(result)["main"]["requests"] == {"memory": "1Gi"}
+    assert "No override applies: a LimitRange" in reasons(item, where)

@@ -139,11 +139,16 @@ class Scope:
             for position in sorted(rules.override_patterns.matching(namespace.name))
             if matches(rules.overrides[position].namespace_selector, namespace.labels)
         ):
-            say(
-                f"Overrides that select the namespace: {', '.join(rules.overrides[i].name for i in positions)}"
-            )
             items = namespace.limit_ranges
-            return rules.candidates(positions, bounds_of("cpu", items), bounds_of("memory", items))
+            try:
+                cpu, memory = bounds_of("cpu", items), bounds_of("memory", items)
+            except ValueError:
+                # The API server stores 1e200. As an internal error it would stop routing and identity too.
+                reason = "a LimitRange of the namespace holds a quantity beyond all use"
+            else:
+                names = ", ".join(rules.overrides[position].name for position in positions)
+                say(f"Overrides that select the namespace: {names}")
+                return rules.candidates(positions, cpu, memory)
         else:
             reason = "none selects the namespace"
         say(f"No override applies: {reason}")
