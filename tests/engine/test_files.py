@@ -199,3 +199,34 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(data):
         assert read(to_yaml(found)).policy == found
         return
     assert all(problem.source == "file.yaml" for problem in problems)
+
+
+def test_a_configmap_that_is_given_twice_is_applied_twice():
+    first = configmap("yunikorn-configs", data={"queues.yaml": QUEUES % "a"})
+    second = configmap("yunikorn-configs", data={"admissionController.filtering.bypassNamespaces": "b"})
+    found = read(first, second)
+    assert (first_queue(found), found.policy.namespace_patterns[0].pattern) == ("a", "b")
+
+
+def test_a_configmap_does_not_jump_ahead_of_the_files_before_it():
+    late = configmap("yunikorn-configs", data={"queues.yaml": QUEUES % "late"})
+    assert first_queue(read(configmap("yunikorn-defaults"), QUEUES % "early", late)) == "late"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"data": {"queues.yml": QUEUES % "a"}},
+        {"data": {"queue.yaml": QUEUES % "a"}},
+        {"binaryData": {"queues.yaml.gz": "AAAA"}},
+    ],
+)
+def test_queues_that_the_scheduler_would_not_read_are_not_left_out_in_silence(body):
+    found = read(configmap("yunikorn-configs", **body))
+    assert found.policy.scheduler is None
+    assert "of ConfigMap yunikorn-configs is left out" in found.warnings[0].message
+
+
+def test_our_own_configmap_cut_short_is_refused():
+    (message,) = errors(configmap("ykconsole-policy", binaryData={"policy.json.gz": "H4sIA"}))
+    assert "cannot be decompressed" in message

@@ -59,19 +59,49 @@ def _content(manifest: Manifest) -> configmaps.ConfigMap:
     return {"data": content.data, "binaryData": content.binary_data}
 
 
+def _unread_queue_keys(content: configmaps.ConfigMap, wanted: str) -> list[str]:
+    """Keys that look like a queue document, and are misnamed or cannot be unpacked."""
+    packed = configmaps.flatten({"binaryData": content["binaryData"]})
+    unread = [key for key in content["data"] if key != wanted]
+    unread += (
+        key for key in content["binaryData"] if configmaps.stem(key) != wanted or not packed.get(wanted)
+    )
+    return [key for key in unread if ".yaml" in key.lower() or ".yml" in key.lower()]
+
+
+def _with_partners(manifests: list[Manifest]) -> list[list[Manifest]]:
+    """Each manifest alone, except that YuniKorn's two ConfigMaps go together if only ConfigMaps part them."""
+    steps: list[list[Manifest]] = []
+    waiting: list[Manifest] = []
+    for manifest in manifests:
+        if _is_yunikorn_map(manifest) and waiting and waiting[0].name != manifest.name:
+            waiting.append(manifest)
+            waiting = []
+            continue
+        steps.append([manifest])
+        if _is_yunikorn_map(manifest):
+            waiting = steps[-1]
+        elif manifest.kind != "ConfigMap" or manifest.name == published.POLICY_CONFIGMAP:
+            waiting = []
+    return steps
+
+
+def _is_yunikorn_map(manifest: Manifest) -> bool:
+    return manifest.kind == "ConfigMap" and manifest.name in YUNIKORN_MAPS
+
+
 class _Import:
     def __init__(self, base: Policy, problems: list[Problem]) -> None:
         self.policy, self.problems = base, problems
         self.used: list[Manifest] = []
-        self.yunikorn_maps: dict[str, Manifest] = {}
 
     def run(self, manifests: list[Manifest]) -> Imported:
-        self.yunikorn_maps = {
-            m.name: m for m in manifests if m.kind == "ConfigMap" and m.name in YUNIKORN_MAPS
-        }
-        for manifest in manifests:
+        for step in _with_partners(manifests):
             try:
-                self._take(manifest)
+                if _is_yunikorn_map(step[0]):
+                    self._take_yunikorn_maps({manifest.name: manifest for manifest in step})
+                else:
+                    self._take(step[0])
             except Invalid as error:
                 self.problems += error.problems
         refuse_errors(self.problems)
@@ -94,8 +124,7 @@ class _Import:
                 self.policy = upstream.with_cro(self.policy, settings)
             case "ConfigMap":
                 if not self._take_configmap(manifest):
-                    skipped = manifest.problem(f"ConfigMap {manifest.name} holds no policy, and is left out")
-                    self.problems.append(replace(skipped, severity="warning"))
+                    self._warn(manifest, f"ConfigMap {manifest.name} holds no policy, and is left out")
                     return
             case "" if child(manifest.node, "partitions"):
                 self._take_queues(manifest)
@@ -104,6 +133,9 @@ class _Import:
             case other:
                 raise Invalid([manifest.problem(f"cannot apply a {other[:60]}: expected {READABLE}", "kind")])
         self.used.append(manifest)
+
+    def _warn(self, manifest: Manifest, message: str) -> None:
+        self.problems += manifest.placed([Problem("", message, "warning")])
 
     def _take_policy(self, manifest: Manifest) -> None:
         document, unread = decode(manifest.node, PolicyFile)
@@ -122,9 +154,7 @@ class _Import:
 
     def _take_configmap(self, manifest: Manifest) -> bool:
         configmap = _content(manifest)
-        if manifest.name in YUNIKORN_MAPS:
-            self._take_yunikorn_maps()
-        elif manifest.name == published.POLICY_CONFIGMAP and (stored := published.from_configmap(configmap)):
+        if manifest.name == published.POLICY_CONFIGMAP and (stored := published.from_configmap(configmap)):
             self.policy = published.decode(stored).policy
             self.problems += in_source(check_policy(self.policy), manifest.source)
         elif "ClusterResourceOverrideConfig" in (text := configmap["data"].get(CRO_CONFIGMAP_KEY, "")):
@@ -134,9 +164,9 @@ class _Import:
             return False
         return True
 
-    def _take_yunikorn_maps(self) -> None:
-        """Both at once, in the scheduler's order of precedence, whichever comes first in the files."""
-        given, self.yunikorn_maps = self.yunikorn_maps, {}
+    def _take_yunikorn_maps(self, given: dict[str, Manifest]) -> None:
+        """One or both, in the scheduler's order of precedence, whichever comes first in the files."""
+        self.used += given.values()
         contents = {name: _content(given[name]) for name in YUNIKORN_MAPS if name in given}
         holders = {
             key: given[name] for name, content in contents.items() for key in configmaps.flatten(content)
@@ -146,6 +176,10 @@ class _Import:
             config, problems = examine(merged.text)
             self.problems += in_source(problems, f"{holders[merged.key].source} ({merged.key})")
             self.policy = replace(self.policy, scheduler=config)
+        for name, content in contents.items():
+            if unread := _unread_queue_keys(content, merged.key):
+                cause = f"the scheduler reads the queues from {merged.key}, or a whole gzip of it"
+                self._warn(given[name], f"{', '.join(unread[:5])} of ConfigMap {name} is left out: {cause}")
         settings = {key: value for key, value in merged.settings.items() if key.startswith(upstream.PREFIX)}
         self.problems += refuse_errors(
             problem

@@ -78,7 +78,7 @@ def from_configmap(configmap: dict[str, Any]) -> bytes | None:
     if packed := (configmap.get("binaryData") or {}).get(COMPRESSED_KEY):
         try:
             return zlib.decompressobj(wbits=31).decompress(base64.b64decode(packed), MAX_EXPANDED_BYTES)
-        except zlib.error as error:
+        except (zlib.error, ValueError) as error:
             raise _unusable(f"cannot be decompressed: {error}") from None
     text: str | None = (configmap.get("data") or {}).get(POLICY_FILE)
     return None if text is None else text.encode()
