@@ -1,6 +1,5 @@
 """What differs between two policies."""
 
-import difflib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from ykconsole.engine.document import Override, Policy, in_order
 from ykconsole.engine.files import to_yaml
+from ykconsole.engine.linediff import unified_yaml
 from ykconsole.engine.problems import join_path
 
 # Lists that are compared item by item, and what names an item. Any other list is one value.
@@ -68,7 +68,7 @@ def unified(old: Policy, new: Policy, old_name: str = "published", new_name: str
         return ""
     old, new = _pruned(old, new)
     before, after = (to_yaml(policy).splitlines(keepends=True) for policy in (old, new))
-    return "".join(difflib.unified_diff(before, after, old_name, new_name))
+    return unified_yaml(before, after, old_name, new_name)
 
 
 def _pruned(old: Any, new: Any) -> tuple[Any, Any]:
