@@ -89,6 +89,13 @@ def test_explain_offline():
     assert text.endswith("Allowed, in no queue\n")
 
 
+def test_explain_does_not_take_the_pods_namespace_for_our_own():
+    words = ["explain", "-", "--policy", POLICY, "-o", "json"]
+    pod = {"kind": "Pod", "spec": {"containers": [{"name": "main"}]}}
+    assert json.loads(run(*words, "-n", "tenant", input=pod).stdout)["namespace"] == "tenant"
+    assert "--pod-namespace" in run(*words, "--namespace", "tenant", input=pod, status=2).stderr
+
+
 def test_explain_with_the_published_policy_and_the_draft(db):
     def scheduler(*words):
         return json.loads(run("explain", POD, "-o", "json", *words).stdout)["pod"]["spec"]["schedulerName"]

@@ -87,3 +87,10 @@ def test_a_manifest_that_cannot_be_explained_is_refused_with_its_place(items, me
     with pytest.raises(Invalid) as refusal:
         explained(*items)
     assert message in str(refusal.value)
+
+
+def test_a_key_with_no_value_is_not_there():
+    text = (
+        "kind: Pod\nspec:\n  priorityClassName:\n  nodeName: null\n  containers: [{name: main, resources: }]"
+    )
+    assert explained(text).pod["spec"] == {"containers": [{"name": "main"}], "schedulerName": "yunikorn"}

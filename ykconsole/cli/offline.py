@@ -30,11 +30,23 @@ def validate(files: tuple[str, ...]) -> None:
 @option("--draft", is_flag=True, help="Use the draft instead of the published policy.")
 @option("--user", default="user", help="Who submits it.")
 @option("--group", multiple=True, help="A group of that user.")
+@option(
+    "-n",
+    "--pod-namespace",
+    type=options.namespace_name,
+    metavar="NAME",
+    help="Where it is submitted, if FILE does not say.",
+)
 @options.output
-@options.site
 @options.data_dir
 def explain(
-    file: str, policy: tuple[str, ...], draft: bool, user: str, group: tuple[str, ...], output: str
+    file: str,
+    policy: tuple[str, ...],
+    draft: bool,
+    user: str,
+    group: tuple[str, ...],
+    pod_namespace: str | None,
+    output: str,
 ) -> None:
     """Show what would happen to the pod or workload in FILE.
 
@@ -47,7 +59,7 @@ def explain(
     if policy and draft:
         raise click.UsageError("give --policy or --draft, not both")
     subject, *sources = options.read_files([file, *policy])
-    manifests = read_manifests(*subject)
+    manifests, namespace = read_manifests(*subject), pod_namespace or ""
     if sources:
         from ykconsole.engine import explain as engine
         from ykconsole.engine.document import Policy
@@ -55,12 +67,14 @@ def explain(
 
         chosen, warnings = apply_files(Policy(), sources)
         options.warn(warnings)
-        explanation = engine.explain(manifests, chosen, 0, checked_environment().site, user, group)
+        explanation = engine.explain(
+            manifests, chosen, 0, checked_environment().site, user, group, namespace=namespace
+        )
     else:
         open_database()
         from ykconsole.preview.live import explain_live
 
-        explanation = explain_live(manifests, user, group, draft=draft)
+        explanation = explain_live(manifests, user, group, namespace, draft)
     click.echo(
         msgspec.json.format(msgspec.json.encode(explanation)) if output == "json" else _text(explanation)
     )

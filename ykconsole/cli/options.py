@@ -66,16 +66,13 @@ data_dir = setting(
     type=click.Path(file_okay=False, resolve_path=True),
     help="Holds the SQLite database, the embedded broker and keys.  [default: ~/.local/share/ykconsole]",
 )
-site = together(
-    setting("--namespace", type=namespace_name, metavar="NAME", help="Ours.  [default: ykconsole]"),
-    setting("--yunikorn-namespace", type=namespace_name, metavar="NAME", help="[default: yunikorn]"),
-)
 cluster = together(
     # Checked when it is read, since --demo must start whatever the variable says.
     setting("--kubeconfig", metavar="FILE", help="Connect to this cluster. ~/.kube/config is never assumed."),
     setting("--in-cluster", is_flag=True, help="Connect with the pod's service account."),
     setting("--relaxed-x509", is_flag=True, help="Accept an API server certificate without key identifiers."),
-    site,
+    setting("--namespace", type=namespace_name, metavar="NAME", help="Ours.  [default: ykconsole]"),
+    setting("--yunikorn-namespace", type=namespace_name, metavar="NAME", help="[default: yunikorn]"),
 )
 message = option("-m", "--message", default="", help="Why, for the history.")
 discard_draft = option("--discard-draft", is_flag=True, help="Go ahead even if unpublished edits are lost.")

@@ -162,8 +162,15 @@ def _template(kind: str, item: Any) -> Any:
     return item
 
 
+def _without_nulls(value: Any) -> Any:
+    """To the API server a key with no value, as a Helm template leaves it, is not there."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
 def _read(subject: Manifest) -> Plain:
-    item = subject.read(dict[str, Any])
+    item: Plain = _without_nulls(subject.read(dict[str, Any]))
     path = f"{TEMPLATE_PATHS[subject.kind]}/spec".replace("/", ".")[1:]
     template = _template(subject.kind, item)
     spec = template.get("spec") if isinstance(template, dict) else None
