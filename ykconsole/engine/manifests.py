@@ -7,16 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ykconsole.engine.decoding import decode
-from ykconsole.engine.nodes import (
-    MappingNode,
-    Node,
-    ScalarNode,
-    SequenceNode,
-    child,
-    line_of,
-    locate,
-    read_documents,
-)
+from ykconsole.engine.nodes import MappingNode, Node, ScalarNode, SequenceNode, child, locate, read_documents
 from ykconsole.engine.problems import Invalid, Problem
 
 T = TypeVar("T")
@@ -67,7 +58,7 @@ def read_manifests(source: str, content: str | bytes) -> list[Manifest]:
 def manifests_in(node: Node, source: str, listed_kind: str = "") -> Iterator[Manifest]:
     if type(node) is not MappingNode:
         message = "must be a mapping, such as one that starts with apiVersion and kind"
-        raise Invalid([Problem("", message, line=line_of(node), source=source)])
+        raise Invalid([Problem("", message, line=node.line, source=source)])
     kind = _text(node, "kind") or listed_kind
     if kind.endswith("List") and type(items := child(node, "items")) is SequenceNode:
         for item in items.value:

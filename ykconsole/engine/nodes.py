@@ -57,10 +57,6 @@ class MappingNode(Node):
     """Its value is a list of (key, value) nodes."""
 
 
-def line_of(node: Node) -> int | None:
-    return node.line
-
-
 def is_plain(node: Node) -> bool:
     """Whether this is a scalar without quotes, whose type depends on where it stands."""
     return type(node) is ScalarNode and not node.style
