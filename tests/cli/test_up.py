@@ -10,16 +10,8 @@ import zipfile
 
 import pytest
 
-from tests.support.processes import ROOT, eventually, program
-from tests.support.product import Product, policy
-
-
-def children(process):
-    listed = subprocess.run(
-        [program("pgrep"), "-g", str(process.child.pid), "-a"], capture_output=True, text=True
-    ).stdout
-    lines = (line.split(" ", 1) for line in listed.splitlines() if "defunct" not in line)
-    return {int(pid): command for pid, command in lines}
+from tests.support.processes import ROOT, eventually
+from tests.support.product import Product, members, policy
 
 
 def sign_in(product):
@@ -53,17 +45,17 @@ def test_from_a_wheel_in_any_folder_to_a_clean_stop_and_back(tmp_path):
 
         os.killpg(up.child.pid, signal.SIGINT)  # as a terminal does on Ctrl-C
         assert up.child.wait(60) == 0
-        assert not children(up)
+        assert not members(up)
         assert "Traceback" not in up.output()
 
         again = product.start()
         assert "password" not in again.output()
         assert product.wait_for("loaded")["revision"] == 1
-        [webhook] = [pid for pid, command in children(again).items() if " webhook " in command]
+        [webhook] = [pid for pid, command in members(again).items() if "webhook" in command]
         os.kill(webhook, signal.SIGKILL)
         assert again.child.wait(60) == 1
         assert again.output().endswith("Error: the webhook was ended by signal 9, so all roles stopped\n")
-        assert not children(again)
+        assert not members(again)
 
 
 def test_the_demo_keeps_to_its_own_folder_whatever_the_environment_says(tmp_path):
@@ -85,7 +77,7 @@ def test_the_demo_keeps_to_its_own_folder_whatever_the_environment_says(tmp_path
 
         up.child.kill()  # its children notice by themselves
         up.child.wait()
-        eventually(lambda: not children(up))
+        eventually(lambda: not members(up))
 
 
 def test_bad_database_settings_are_one_message(tmp_path):

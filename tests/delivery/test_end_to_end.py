@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,8 +9,8 @@ from redis import Redis
 
 from tests.delivery.cluster import NAMESPACES, as_text, queues
 from tests.support.kube import manifest, pod
-from tests.support.processes import eventually, program
-from tests.support.product import Product, policy
+from tests.support.processes import eventually
+from tests.support.product import Product, members, policy
 from tests.support.webhook import MUTATING
 
 
@@ -87,8 +86,7 @@ class TestOnPostgresAndRedis:
         assert admitted_memory(kube) == "450Mi"
 
     def test_delivery_goes_on_while_observation_is_stuck(self, product, kube):
-        listing = [program("pgrep"), "-P", str(product.worker.child.pid), "-f", "observation"]
-        observer = int(subprocess.check_output(listing))
+        [observer] = [pid for pid, words in members(product.worker).items() if "observation" in words]
         os.kill(observer, signal.SIGSTOP)
         try:
             product.publish(**halving(55))

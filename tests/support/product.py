@@ -6,9 +6,10 @@ import re
 import ssl
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from http.client import HTTPSConnection
+from pathlib import Path
 
 import requests
 
@@ -19,6 +20,17 @@ COMMAND = [sys.executable, str(ROOT / "manage.py")]
 
 def policy(**spec):
     return {"apiVersion": "ykconsole/v1", "kind": "Policy", "spec": spec}
+
+
+def members(process):
+    """The command line of each live process in this one's group, by process id."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has just ended
+            state, _, group = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+            if int(group) == process.child.pid and state != b"Z":
+                found[int(folder.name)] = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")
+    return found
 
 
 class Product(ExitStack):
