@@ -6,6 +6,7 @@ So tasks take no arguments, a lost message costs one period, and a repeated one 
 import logging
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import UTC, datetime
@@ -19,17 +20,18 @@ from django.dispatch import Signal
 
 from ykconsole.locks import exclusive
 
-__all__ = ["Lane", "Periodic", "Scheduler", "app", "exclusive", "periodic", "stopping", "task_ended"]
-
 log = logging.getLogger(__name__)
 
 # Each lane is a process of its own, so that heavy observation cannot hold the interpreter against delivery.
 Lane = Literal["delivery", "observation"]
 
+# Timeouts bound each read, and not a reply that trickles, a database lock or a kubeconfig's exec plugin.
+DEADLINE_SECONDS = {"delivery": 120, "observation": 30 * 60}
+
 # A publish waits for its nudge, so a broker that does not answer must not keep it long.
 NUDGE_OPTIONS = {"max_retries": 0, "socket_connect_timeout": 0.5, "socket_timeout": 0.5}
 
-task_ended = Signal()  # sender: the Periodic; error: the exception or None
+task_ended = Signal()  # sender: the Periodic; error: an exception or None; ran: False if it was skipped
 
 
 def _configuration() -> dict[str, Any]:
@@ -78,6 +80,7 @@ class Periodic:
             ".tasks", ""
         )
         self._state, self.is_running, self._wanted = threading.Lock(), False, False
+        self._turn_began = 0.0
         self._complaints: dict[str, str] = {}
         self.declared[self.name] = self
 
@@ -85,10 +88,17 @@ class Periodic:
         def receive() -> None:
             self._serve()
 
-    def __call__(self) -> None:
+    def __call__(self) -> bool:
+        """False if it was skipped, because another worker is in it."""
         with exclusive(self.name) if self.alone else nullcontext(True) as may_run:
             if may_run:
                 self.function()
+            return may_run
+
+    @property
+    def is_hung(self) -> bool:
+        with self._state:
+            return self.is_running and time.monotonic() - self._turn_began > DEADLINE_SECONDS[self.lane]
 
     def nudge(self) -> bool:
         """Ask a worker to run it now. False if the broker is down; the next period makes up for that."""
@@ -117,24 +127,25 @@ class Periodic:
             self._wanted = True
             if self.is_running:
                 return
-            self.is_running = True
+            self.is_running, self._turn_began = True, time.monotonic()
         while self._take_turn():
             self._run_and_report()
 
     def _take_turn(self) -> bool:
         with self._state:
             self.is_running, self._wanted = self._wanted and not stopping.is_set(), False
+            self._turn_began = time.monotonic()
             return self.is_running
 
     def _run_and_report(self) -> None:
-        failure = None
+        failure, ran = None, True
         try:
-            self()
+            ran = self()
             self._complaints.pop("failed", None)
         except Exception as error:
             failure = error
             self._complain("failed", error, trace=not isinstance(error, DatabaseError))
-        task_ended.send_robust(self, error=failure)
+        task_ended.send_robust(self, error=failure, ran=ran)
         close_old_connections()
 
 

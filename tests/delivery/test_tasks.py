@@ -1,5 +1,7 @@
-"""Nudges, the embedded broker and the locks."""
+"""Nudges, the embedded broker, the locks and the deadline."""
 
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty
@@ -8,7 +10,12 @@ import pytest
 from kombu import Connection
 
 from tests.support.processes import eventually
-from ykconsole.celery import Periodic, app, exclusive, task_ended
+from tests.support.product import Product, policy
+from ykconsole.celery import Periodic, app, task_ended
+from ykconsole.delivery import tasks
+from ykconsole.delivery.models import TaskRun
+from ykconsole.delivery.pulse import last_pulse
+from ykconsole.locks import exclusive
 
 
 def channel(folder):
@@ -92,3 +99,48 @@ def test_a_run_is_skipped_while_another_worker_is_in_it(declare):
     assert (held, runs) == (True, [])
     task()
     assert runs == [1]
+
+
+def test_a_skipped_run_does_not_vouch_for_the_worker_that_holds_the_lock(transactional_db, environment):
+    task = tasks.confirm_scheduler
+    tasks._recorded.clear()
+    with exclusive(task.name):
+        task._serve()
+    assert not TaskRun.objects.exists()
+    assert last_pulse(environment.data_dir, task.lane)
+    task._serve()
+    assert TaskRun.objects.get().name == task.name
+
+
+def test_a_task_that_hangs_restarts_its_lane(tmp_path):
+    script = (
+        "from ykconsole import celery; celery.DEADLINE_SECONDS['delivery'] = 2\n"
+        "from ykconsole.cli.main import main; main()"
+    )
+    with Product(tmp_path, command=[sys.executable, "-c", script]) as product:
+        product.run("apply", "-", input=policy())
+        os.mkfifo(target := product.data_dir / "policy.json")  # opening it blocks, as on a lost mount
+        worker = product.start("worker", "--lane", "delivery")
+        eventually(lambda: "delivery.deliver has passed its deadline" in worker.output())
+        target.unlink()
+        eventually(target.is_file)
+        assert worker.stop() == 0
+
+
+def test_on_postgresql_the_lock_keeps_hosts_apart_and_goes_with_its_holder(postgres, tmp_path):
+    script = (
+        "import sys, time\n"
+        "from ykconsole.cli.startup import load_django; load_django(as_role=True)\n"
+        "from ykconsole.locks import exclusive\n"
+        "with exclusive('kept') as kept:\n"
+        "    with exclusive('released') as released: pass\n"
+        "    print('got', kept, released, flush=True)\n"
+        "    time.sleep(int(sys.argv[1]))"
+    )
+    shared = {"command": [sys.executable, "-c", script], "database_url": postgres.create_database()}
+    with Product(tmp_path / "a", **shared) as first, Product(tmp_path / "b", **shared) as second:
+        holder = first.start("600")
+        eventually(lambda: "got True True" in holder.output())
+        assert second.run("0").stdout == "got False True\n"
+        holder.kill()
+        eventually(lambda: second.run("0").stdout == "got True True\n")

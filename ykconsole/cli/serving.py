@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -75,7 +76,7 @@ def serve_lane(lane: str, beat: bool) -> None:
     # Celery reports each task that it receives and finishes, several times a second.
     logging.getLogger("celery").setLevel(logging.WARNING)
     if lane == "observation":
-        os.nice(OBSERVATION_NICENESS)
+        os.nice(max(0, OBSERVATION_NICENESS - os.nice(0)))  # no further after a restart
     queues = [task.name for task in Periodic.declared.values() if task.lane == lane]
     setup_worker_optimizations(app)
     worker = app.WorkController(
@@ -105,6 +106,10 @@ def _run_until_signalled(loops: dict[str, Callable[[], None]]) -> NoReturn:
     for thread in threads:
         thread.start()
     while not signals and all(thread.is_alive() for thread in threads):
+        if hung := next((task for task in Periodic.declared.values() if task.is_hung), None):
+            # A thread cannot be stopped, and under `up` an exit would take the webhook down too.
+            log.error("%s has passed its deadline, so the %s worker starts again", hung.name, hung.lane)
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
         time.sleep(0.1)
     if not signals:
         log.error("The %s has stopped", next(thread.name for thread in threads if not thread.is_alive()))

@@ -65,7 +65,7 @@ def _stop(children: list[subprocess.Popen[bytes]]) -> None:
 
 def stop_with_parent() -> bool:
     """A killed supervisor cannot stop its children, which would keep its ports. False if we have none."""
-    parent = int(os.environ.pop(PARENT_VARIABLE, 0))
+    parent = int(os.environ.get(PARENT_VARIABLE, 0))
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -45,7 +45,10 @@ def confirm_scheduler() -> None:
 
 
 @receiver(task_ended)
-def record_run(sender: Periodic, error: Exception | None, **_: Any) -> None:
+def record_run(sender: Periodic, error: Exception | None, ran: bool = True, **_: Any) -> None:
+    if not ran:  # this worker is alive, but only the one that holds the lock knows how the task fares
+        record_pulse(settings.ENVIRONMENT.data_dir, sender.lane)
+        return
     problem = storable(f"{type(error).__name__}: {error}"[:500]) if error else ""
     last_time, last_problem = _recorded.get(sender.name, (0, None))
     if problem == last_problem and time.monotonic() - last_time < RUN_PRECISION_SECONDS:
