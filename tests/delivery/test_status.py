@@ -62,6 +62,8 @@ def test_a_replicas_complaint_is_the_cause(work, report):
     old, _ = publish(), publish(routing={"enabled": True})
     report("a", old, policy_error="it is from a newer version")
     assert work().cause == "Webhook replica a cannot use it: it is from a newer version."
+    report("a", old, registration_error="403 forbidden")
+    assert work().cause == "Webhook replica a cannot register: 403 forbidden."
 
 
 def test_an_edited_file_is_drift(work, environment):

@@ -47,6 +47,8 @@ def _judge_replicas(target: Target, report: Report, asked_at: datetime) -> Verdi
     for replica in behind or alive:
         if replica.policy_error:
             return Verdict(False, f"Webhook replica {replica.name} cannot use it: {replica.policy_error}.")
+        if error := replica.registration_error:
+            return Verdict(False, f"Webhook replica {replica.name} cannot register: {error}.")
     if behind:
         return Verdict(False, f"Not yet loaded by webhook replica {', '.join(r.name for r in behind)}.")
     return Verdict(False, "No webhook replica is ready." if alive else "No webhook replica is running.")
