@@ -313,3 +313,28 @@ def test_a_wide_tree_is_shown_a_page_at_a_time_and_any_queue_can_be_reached(clie
     assert last in paths(f"/queues/?show={queue(last).pk}")
     assert paths(f"/queues/?top={queue(last).pk}") == paths(f"/queues/?q={last}") == [last, f"{last}.x"]
     assert paths(f"/queues/?top=x&show={'9' * 30}") == paths("/queues/")
+
+
+@pytest.mark.parametrize(
+    ("url", "field"),
+    [
+        ("/overrides/{override}/", "description"),
+        ("/queues/{queue}/", "parent_id"),
+        ("/queues/{queue}/add/", "name"),
+        ("/queues/{queue}/limits/0/", "users"),
+        ("/rules/{rule}/", "parent_parent_parent_value"),
+        ("/queues/{queue}/delete/", None),
+        ("/queues/{queue}/limits/0/delete/", None),
+    ],
+)
+def test_a_form_whose_row_was_deleted_keeps_what_was_typed(client, sample, url, field):
+    chained = next(row for row in PlacementRule.objects.all() if row.part.parent)
+    url = url.format(override=Override.objects.first().pk, queue=queue("root.analytics").pk, rule=chained.pk)
+    sent = {each.name: each.value() or "" for each in client.get(url).context["form"]}
+    sent |= {field: "typed-by-hand"} if field else {}
+    draft.discard_draft(ADMIN)
+    response = client.post(url, sent)
+    assert response.status_code == 404
+    assert "Somebody deleted this" in response.text
+    assert ('value="typed-by-hand"' in response.text) == bool(field)
+    assert draft.read_draft() == policy_with()

@@ -97,7 +97,7 @@ class QueueForm(TreeForm):
             ),
         }
         basics["parent_id"].widget.attrs["list"] = "parent-queues"
-        if "parentId" not in self.stored:
+        if self.stored and "parentId" not in self.stored:  # a root
             del basics["parent_id"]
         access: Fields = {
             "submit_users": AclHalf("submitacl", "Users who may submit", 0, width=6),
@@ -182,7 +182,9 @@ class RuleForm(PartForm):
         rule: Any = self.stored
         while rule := rule.get("parent"):
             length += 1
-        return [self._level(depth) for depth in range(max(length, min(length + 2, MAX_CHAIN)))]
+        # Somebody may have shortened the chain since the form was opened.
+        sent = sum(f"{'parent_' * depth}name" in self.data for depth in range(MAX_CHAIN))
+        return [self._level(depth) for depth in range(max(length, sent, min(length + 2, MAX_CHAIN)))]
 
     def _level(self, depth: int) -> Section:
         path, prefix = ("parent",) * depth, "parent_" * depth

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
 from django.urls import reverse, reverse_lazy
 from django.utils.html import format_html
 from django.utils.text import capfirst
@@ -25,6 +25,7 @@ from ykconsole.web.html import badge, button, link
 from ykconsole.web.lists import Action, Column, ListPage
 
 WARNINGS_SHOWN = 5
+QUEUES = ("Queues", "policy:queues")
 IMPORT = Action("Import", reverse_lazy("policy:import"), "upload", primary=False)
 
 
@@ -66,8 +67,14 @@ class DraftPage(FormPage):
         return form
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        with locked():
-            return super().post(request, *args, **kwargs)
+        try:
+            with locked():
+                return super().post(request, *args, **kwargs)
+        except Http404:
+            # The usual page describes the row, so this one has only the form as it was sent.
+            form = self.form_class(data=request.POST, stored={})
+            page = {"title": "No longer in the draft", "section": self.section}
+            return render(request, "policy/deleted.html", {"form": form, "view": page}, status=404)
 
     def save(self, form: PartForm) -> str | HttpResponse:
         if form.cleaned_data["version"] != form.initial["version"]:

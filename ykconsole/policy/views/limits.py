@@ -16,7 +16,7 @@ from ykconsole.policy import edits, queue_edits
 from ykconsole.policy.forms.scheduler import LimitForm, TreeForm
 from ykconsole.policy.models import Partition, Queue
 from ykconsole.policy.plain import row_fields
-from ykconsole.policy.views.base import DraftPage
+from ykconsole.policy.views.base import QUEUES, DraftPage
 from ykconsole.policy.views.links import EDIT_PAGES
 
 
@@ -41,6 +41,7 @@ class LimitEdit(DraftPage):
     """Adds a limit, or with `index` in the URL edits one."""
 
     form_class: Any = LimitForm
+    section = QUEUES
     model: type[Queue] | type[Partition] = Queue
     verb = "Edit"
 

@@ -16,11 +16,11 @@ from ykconsole.policy import edits
 from ykconsole.policy.draft import draft_state, findings
 from ykconsole.policy.forms.scheduler import PartitionForm
 from ykconsole.policy.models import Finding, Partition, version_of
-from ykconsole.policy.views.base import DeletePage, DraftPage, RowList, RowPage, number_in
+from ykconsole.policy.views.base import QUEUES, DeletePage, DraftPage, RowList, RowPage, number_in
 from ykconsole.policy.views.limits import summaries
 from ykconsole.web.lists import Action, Column
 
-QUEUES, PARTITIONS = ("Queues", "policy:queues"), ("Partitions", "policy:partitions")
+PARTITIONS = ("Partitions", "policy:partitions")
 
 
 def chosen_partition(request: HttpRequest) -> Partition | None:

@@ -12,10 +12,10 @@ from ykconsole.policy import queue_edits
 from ykconsole.policy.forms.scheduler import QueueForm, TreeForm
 from ykconsole.policy.models import Partition, Queue, version_of
 from ykconsole.policy.plain import refusal
-from ykconsole.policy.views.base import IMPORT, DeletePage, RowPage, number_in
+from ykconsole.policy.views.base import IMPORT, QUEUES, DeletePage, RowPage, number_in
 from ykconsole.policy.views.limits import summaries
 from ykconsole.policy.views.links import linked
-from ykconsole.policy.views.partitions import QUEUES, PartitionPage
+from ykconsole.policy.views.partitions import PartitionPage
 from ykconsole.policy.views.tree import Tree
 from ykconsole.web.lists import Action
 
