@@ -338,3 +338,10 @@ def test_a_form_whose_row_was_deleted_keeps_what_was_typed(client, sample, url, 
     assert "Somebody deleted this" in response.text
     assert ('value="typed-by-hand"' in response.text) == bool(field)
     assert draft.read_draft() == policy_with()
+
+
+def test_text_of_several_lines_survives_an_edit_of_another_field(client):
+    override = {"name": "a", "description": " one\ntwo\n"}
+    draft.replace_draft(policy_with(overrides=[override]), ADMIN)
+    submit(client, f"/overrides/{Override.objects.get().pk}/", description=" onetwo", priority=3)
+    assert draft.read_draft() == policy_with(overrides=[override | {"priority": 3}])

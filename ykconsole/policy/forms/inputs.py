@@ -45,6 +45,12 @@ class Text(Input, forms.CharField):
     def to_python(self, value: Any) -> str:
         return str(super().to_python(value)).replace("\r\n", "\n")
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        """We trim text, and a browser drops line ends from a one-line field. Neither is an edit."""
+        if not isinstance(self.widget, forms.Textarea):
+            initial, data = (re.sub("[\r\n]", "", text or "") for text in (initial, data))
+        return super().has_changed(self.to_python(initial), data)
+
 
 class Number(Input, forms.IntegerField):
     """Where zero means "off", an empty field says it better."""
