@@ -120,3 +120,11 @@ def test_the_audit_log_is_filtered_by_day(api_as):
     audit.record(COMMAND_LINE, "user.create", "new")
     entries = api.get(f"/api/v1/audit?since={timezone.now() - timedelta(days=1):%Y-%m-%d}").json()["results"]
     assert [entry["target"] for entry in entries] == ["new"]
+
+
+def test_the_page_of_a_user_with_no_role_does_not_preselect_one(client_as):
+    url = f"/users/{User.objects.create(username='tenant-a').pk}/"
+    client = client_as("admin")
+    assert '<option value="" selected>' in client.get(url).text
+    client.post(url, {"role": "", "initial-role": "", "initial-is_active": "True"})
+    assert User.objects.values_list("role", "is_active").get(username="tenant-a") == ("", False)

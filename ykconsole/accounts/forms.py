@@ -26,7 +26,9 @@ class NewUserForm(forms.Form):
 class UserForm(forms.Form):
     """Carries the values first shown, so that saving it cannot undo what another admin changed meanwhile."""
 
-    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP, show_hidden_initial=True)
+    role = forms.ChoiceField(
+        choices=[("", "None"), *Role.choices], required=False, help_text=ROLE_HELP, show_hidden_initial=True
+    )
     password = _new_password("New password", required=False, help_text="Leave empty to keep the present one.")
     is_active = forms.BooleanField(
         label="Active",
