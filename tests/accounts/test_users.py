@@ -128,3 +128,16 @@ def test_the_page_of_a_user_with_no_role_does_not_preselect_one(client_as):
     assert '<option value="" selected>' in client.get(url).text
     client.post(url, {"role": "", "initial-role": "", "initial-is_active": "True"})
     assert User.objects.values_list("role", "is_active").get(username="tenant-a") == ("", False)
+
+
+def test_the_api_searches_what_the_pages_search(api_as):
+    api = api_as("admin")
+    api.post("/api/v1/users", NEW)
+    api.post("/api/v1/tokens", {"name": "pipeline", "role": "viewer"})
+
+    def found(path, key):
+        return [row[key] for row in api.get(f"/api/v1/{path}").json()["results"]]
+
+    assert found("users?q=TENANT", "username") == ["tenant-a"]
+    assert found("tokens?q=pipe", "name") == ["pipeline"]
+    assert found("audit?q=tenant-a", "action") == ["user.create"]

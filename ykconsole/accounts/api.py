@@ -13,6 +13,19 @@ from ykconsole.accounts.models import AuditEntry, Token, User
 from ykconsole.accounts.roles import Role, actor_of
 from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.web.api.serializers import Strict
+from ykconsole.web.search import search
+
+
+class UserSearch(UserFilter):
+    q = search("username")
+
+
+class TokenSearch(TokenFilter):
+    q = search("name", "prefix")
+
+
+class AuditSearch(AuditFilter):
+    q = search("target", "detail")
 
 
 class UserSerializer(Strict):
@@ -40,7 +53,7 @@ class Users(viewsets.ModelViewSet[User]):
     http_method_names = ["get", "head", "post", "patch", "delete"]
     queryset = User.objects.all()
     serializer_class = UserSerializer
-    filterset_class = UserFilter
+    filterset_class = UserSearch
 
     def perform_destroy(self, instance: User) -> None:
         users.delete_user(instance, actor_of(self.request))
@@ -76,7 +89,7 @@ class Tokens(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Token]):
     write_role = Role.VIEWER
     queryset = Token.objects.none()
     serializer_class = TokenSerializer
-    filterset_class = TokenFilter
+    filterset_class = TokenSearch
 
     def get_queryset(self) -> QuerySet[Token]:
         return tokens.tokens_of(actor_of(self.request))
@@ -106,7 +119,7 @@ class Audit(mixins.ListModelMixin, viewsets.GenericViewSet[AuditEntry]):
     read_role = write_role = Role.ADMIN
     queryset = AuditEntry.objects.all()
     serializer_class = AuditEntrySerializer
-    filterset_class = AuditFilter
+    filterset_class = AuditSearch
 
 
 class CallerSerializer(Strict):

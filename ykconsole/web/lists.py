@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.html import conditional_escape
@@ -19,6 +19,7 @@ from ykconsole.engine.problems import refuse_errors
 from ykconsole.web import html
 from ykconsole.web.errors import problems_in
 from ykconsole.web.export import ROWS_PER_CHUNK, csv_response
+from ykconsole.web.search import containing
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -89,8 +90,7 @@ class ListPage(TemplateView):
 
     def search(self, rows: Any, words: str) -> Any:
         if isinstance(rows, QuerySet):
-            matches = (Q(**{f"{field}__icontains": words}) for field in self.search_fields)
-            return rows.filter(functools.reduce(operator.or_, matches))
+            return containing(rows, self.search_fields, words)
         fields, words = [operator.attrgetter(field) for field in self.search_fields], words.lower()
         return [row for row in rows if any(words in str(field(row)).lower() for field in fields)]
 

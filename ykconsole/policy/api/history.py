@@ -19,7 +19,6 @@ from ykconsole.engine.document import Policy, PolicyFile
 from ykconsole.engine.problems import Problem
 from ykconsole.policy import revisions
 from ykconsole.policy.api.base import object_in, query_in
-from ykconsole.policy.api.rows import search
 from ykconsole.policy.api.shapes import IF_MATCH, Id, file_of, json_body
 from ykconsole.policy.draft import locked, published_digest
 from ykconsole.policy.models import Revision
@@ -27,6 +26,7 @@ from ykconsole.policy.plain import read_part, refusal
 from ykconsole.web.api.etags import check_if_match, with_etag
 from ykconsole.web.api.schema import schema_of
 from ykconsole.web.api.serializers import Strict
+from ykconsole.web.search import search
 
 
 class RevisionSummary(Struct, rename="camel"):

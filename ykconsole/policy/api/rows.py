@@ -3,7 +3,6 @@
 from typing import Any, get_args
 
 from django import forms
-from django.db.models import Q, QuerySet
 from django_filters import CharFilter, ChoiceFilter, Filter, FilterSet
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from msgspec import Struct
@@ -21,6 +20,7 @@ from ykconsole.policy.models import NamespacePattern, Override, Partition, Place
 from ykconsole.policy.plain import refusal
 from ykconsole.web.api.serializers import Strict
 from ykconsole.web.errors import Conflict
+from ykconsole.web.search import search
 
 
 @extend_schema_field(int)
@@ -29,13 +29,6 @@ class IdFilter(Filter):  # type: ignore[misc]
 
     def __init__(self, field_name: str) -> None:
         super().__init__(field_name, min_value=1, max_value=2**63 - 1)
-
-
-def search(*columns: str) -> Any:
-    def containing(rows: QuerySet[Any], _: str, text: str) -> QuerySet[Any]:
-        return rows.filter(Q(*((f"{column}__icontains", text) for column in columns), _connector=Q.OR))
-
-    return CharFilter(method=containing, help_text=f"Text within the {' or '.join(columns)}.")
 
 
 def one_of(literal: Any) -> Any:
