@@ -21,7 +21,8 @@ EXPECTED = {
     """,
     ("viewer", "viewer"): """
         preview:explain api:explain api:file-impact api:file-impact-list
-        accounts:password accounts:token-add accounts:token-revoke api:token-list api:token-detail
+        accounts:password api:password
+        accounts:token-add accounts:token-revoke api:token-list api:token-detail
     """,
     ("viewer", "admin"): "delivery:drift api:drift api:adopt-cluster",
     ("admin", "admin"): """

@@ -141,3 +141,13 @@ def test_the_api_searches_what_the_pages_search(api_as):
     assert found("users?q=TENANT", "username") == ["tenant-a"]
     assert found("tokens?q=pipe", "name") == ["pipeline"]
     assert found("audit?q=tenant-a", "action") == ["user.create"]
+
+
+def test_users_change_their_own_password_through_the_api(api_as):
+    def change(current):
+        return api_as("viewer").put("/api/v1/password", {"current": current, "password": PASSWORD[::-1]})
+
+    assert [error["path"] for error in change("wrong").json()["errors"]] == ["current"]
+    assert change(PASSWORD).status_code == 204
+    assert user_with("viewer").check_password(PASSWORD[::-1])
+    assert "Too many" in [change("wrong") for _ in range(6)][-1].text

@@ -11,6 +11,7 @@ from ykconsole.accounts import tokens, users
 from ykconsole.accounts.filters import AuditFilter, TokenFilter, UserFilter
 from ykconsole.accounts.models import AuditEntry, Token, User
 from ykconsole.accounts.roles import Role, actor_of
+from ykconsole.accounts.signin import change_own_password
 from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.web.api.serializers import Strict
 from ykconsole.web.search import search
@@ -133,3 +134,21 @@ class Caller(APIView):
     @extend_schema(responses=CallerSerializer)
     def get(self, request: Request) -> Response:
         return Response(CallerSerializer(actor_of(request)).data)
+
+
+class PasswordSerializer(Strict):
+    current = serializers.CharField(trim_whitespace=False, max_length=1000)
+    password = serializers.CharField(trim_whitespace=False, max_length=1000)
+
+
+class Password(APIView):
+    """Change your own password. That ends your sessions; your tokens keep working."""
+
+    write_role = Role.VIEWER
+
+    @extend_schema(request=PasswordSerializer, responses={204: None})
+    def put(self, request: Request) -> Response:
+        wanted = PasswordSerializer(data=request.data)
+        wanted.is_valid(raise_exception=True)
+        change_own_password(request._request, **wanted.validated_data)
+        return Response(status=204)

@@ -8,4 +8,8 @@ router.register("users", api.Users)
 router.register("tokens", api.Tokens)
 router.register("audit", api.Audit)
 
-urlpatterns = [*router.urls, path("whoami", api.Caller.as_view(), name="whoami")]
+urlpatterns = [
+    *router.urls,
+    path("whoami", api.Caller.as_view(), name="whoami"),
+    path("password", api.Password.as_view(), name="password"),
+]

@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.adapter import DefaultAccountAdapter, get_adapter
 from allauth.account.views import LoginView, LogoutView
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.urls import path
 
 from ykconsole.accounts import audit, sso
 from ykconsole.accounts.gate import actor_for, address_of, stranger
 from ykconsole.accounts.models import User
+from ykconsole.accounts.roles import actor_of
+from ykconsole.accounts.users import update_user
+from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.web.errors import Conflict
 
 
 class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
@@ -43,6 +48,22 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
         audit.record(
             stranger(request), "session.refuse", user.username if user else "", "wrong name or password"
         )
+
+
+def change_own_password(request: HttpRequest, current: str, password: str) -> User:
+    """Throttled like a sign-in, since it would confirm a guess."""
+    actor = actor_of(request)
+    if actor.user_id is None:
+        raise Conflict("A service token belongs to no user, so it has no password.")
+    user = User.objects.get(pk=actor.user_id)
+    if user.single_sign_on:
+        raise Conflict("You use single sign-on, so change your password at the identity provider.")
+    try:
+        if not get_adapter().authenticate(request, username=user.username, password=current):
+            raise ValidationError("That is not your current password.")
+    except ValidationError as error:
+        raise Invalid([Problem("current", error.messages[0])]) from None
+    return update_user(user, actor, password=password)
 
 
 urlpatterns = [

@@ -1,9 +1,7 @@
 from functools import cached_property
 from typing import Any
 
-from allauth.account.adapter import get_adapter
 from django.contrib.auth import update_session_auth_hash
-from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from django.urls import reverse, reverse_lazy
@@ -13,9 +11,8 @@ from ykconsole.accounts.filters import UserFilter
 from ykconsole.accounts.forms import NewUserForm, PasswordForm, UserForm
 from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import Role, actor_of
-from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.accounts.signin import change_own_password
 from ykconsole.web import html
-from ykconsole.web.errors import Conflict
 from ykconsole.web.forms import FormPage
 from ykconsole.web.lists import Action, Column, ListPage
 
@@ -111,18 +108,7 @@ class PasswordChange(FormPage):
     success_url = "/"
 
     def save(self, form: PasswordForm) -> str:
-        user = get_object_or_404(User, pk=actor_of(self.request).user_id)
-        if user.single_sign_on:
-            raise Conflict("You use single sign-on, so change your password at the identity provider.")
-        try:  # throttled like a sign-in, since it would confirm a guess
-            if not get_adapter().authenticate(
-                self.request, username=user.username, password=form.cleaned_data["current"]
-            ):
-                raise ValidationError("That is not your current password.")
-        except ValidationError as error:
-            raise Invalid([Problem("current", error.messages[0])]) from None
-        self.request.user = users.update_user(
-            user, actor_of(self.request), password=form.cleaned_data["password"]
-        )
+        user = change_own_password(self.request, form.cleaned_data["current"], form.cleaned_data["password"])
+        self.request.user = user
         update_session_auth_hash(self.request, user)
         return "Your password is changed."
