@@ -230,3 +230,10 @@ def test_the_published_schema_accepts_the_published_policy(api, sample):
     validator = jsonschema_rs.validator_for(api.get(f"{API}/policy/schema").json())
     assert validator.is_valid(api.get(f"{API}/draft").json()["policy"])
     assert not validator.is_valid(policy_file(overides=[]))
+
+
+def test_the_api_exports_the_same_files_as_the_page(api, client_as, sample):
+    for query in ("", "queues=true", "published=true"):
+        assert api.get(f"{API}/export?{query}").text == client_as("viewer").get(f"/export/?{query}").text
+    assert yaml.safe_load(api.get(f"{API}/export?queues=true").text)["partitions"][0]["name"] == "default"
+    assert api.get(f"{API}/export?published=true&queues=true").status_code == 409

@@ -15,6 +15,7 @@ urlpatterns = [
     path("policy", documents.PublishedPolicy.as_view(), name="policy"),
     path("policy/schema", documents.PolicySchema.as_view(), name="policy-schema"),
     path("draft", documents.WholeDraft.as_view(), name="draft"),
+    path("export", documents.Export.as_view(), name="export"),
     path("settings", documents.Settings.as_view(), name="settings"),
     path("scheduler", documents.SchedulerSection.as_view(), name="scheduler"),
     *router.urls,

@@ -7,9 +7,12 @@ import msgspec
 from msgspec import Struct
 
 from ykconsole.engine.decoding import decode
+from ykconsole.engine.document import Policy
 from ykconsole.engine.nodes import from_plain
 from ykconsole.engine.problems import Invalid, Problem, refuse_errors
+from ykconsole.engine.queues.text import render
 from ykconsole.policy.models import Draft, Row
+from ykconsole.web.errors import Conflict
 
 S = TypeVar("S", bound=Struct)
 
@@ -47,3 +50,9 @@ def row_fields(row: Row) -> dict[str, Any]:
 
 def settings_fields(draft: Draft) -> dict[str, Any]:
     return {"routing": fields_of(draft.routing), "identity": fields_of(draft.identity)}
+
+
+def queues_yaml(policy: Policy) -> str:
+    if policy.scheduler is None:
+        raise Conflict("That policy has no scheduler section, so it has no queues.yaml.")
+    return render(policy.scheduler)

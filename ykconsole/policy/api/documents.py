@@ -21,7 +21,7 @@ from ykconsole.policy.api.base import object_in, query_in
 from ykconsole.policy.api.history import PublishResult, result_of
 from ykconsole.policy.api.shapes import IF_MATCH, file_of, json_body, merge_patch
 from ykconsole.policy.models import version_of
-from ykconsole.policy.plain import settings_fields
+from ykconsole.policy.plain import queues_yaml, settings_fields
 from ykconsole.web.api.etags import check_if_match, with_etag
 from ykconsole.web.api.formats import DocumentParser, JsonRenderer, YamlRenderer
 from ykconsole.web.api.schema import schema_of
@@ -160,6 +160,22 @@ class Settings(APIView):
     @written
     def patch(self, request: Request) -> Any:
         return self.put(request)
+
+
+class ExportQuery(Strict):
+    published = serializers.BooleanField(default=False, help_text="The published policy, not the draft.")
+    queues = serializers.BooleanField(default=False, help_text="Only the scheduler section: a queues.yaml.")
+
+
+class Export(APIView):
+    renderer_classes = [YamlRenderer]
+
+    @extend_schema(parameters=[ExportQuery], responses=OpenApiTypes.ANY)
+    def get(self, request: Request) -> Response:
+        """The draft or the published policy as a YAML file."""
+        query = query_in(request, ExportQuery)
+        policy = draft.published_policy() if query["published"] else draft.read_draft()
+        return Response(queues_yaml(policy) if query["queues"] else to_yaml(policy))
 
 
 class SchedulerSection(APIView):

@@ -6,11 +6,10 @@ from django.http import HttpRequest, HttpResponse
 from django.views.generic import View
 
 from ykconsole.engine.files import to_yaml
-from ykconsole.engine.queues.text import render
 from ykconsole.policy import draft
 from ykconsole.policy.forms.files import ImportForm
+from ykconsole.policy.plain import queues_yaml
 from ykconsole.policy.views.base import DraftPage
-from ykconsole.web.errors import Conflict
 
 
 class WholeDraftPage(DraftPage):
@@ -38,12 +37,7 @@ class Export(View):
     def get(self, request: HttpRequest) -> HttpResponse:
         policy = draft.published_policy() if "published" in request.GET else draft.read_draft()
         name = "queues" if "queues" in request.GET else "policy"
-        if name == "policy":
-            text = to_yaml(policy)
-        elif policy.scheduler:
-            text = render(policy.scheduler)
-        else:
-            raise Conflict("That policy has no scheduler section, so it has no queues.yaml.")
+        text = queues_yaml(policy) if name == "queues" else to_yaml(policy)
         headers = {"Content-Disposition": f'attachment; filename="{name}.yaml"'}
         return HttpResponse(text, content_type="application/yaml; charset=utf-8", headers=headers)
 
