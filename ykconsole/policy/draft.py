@@ -135,9 +135,9 @@ def replace_draft(
     return problems
 
 
-def import_files(files: Files, actor: Actor, expected: str | None = None) -> list[Problem]:
+def import_files(files: Files, actor: Actor) -> list[Problem]:
     """Lay over the draft any files that `apply` reads. Returns the warnings."""
-    with locked(expected) as draft:
+    with locked() as draft:
         policy, warnings = apply_files(draft.policy, files)
         replace_draft(policy, actor)
     return warnings

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.forms import BaseForm, BoundField, Form
+from django.forms import BaseForm, Form
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.generic import FormView
@@ -34,7 +34,6 @@ class FormPage(FormView):  # type: ignore[type-arg]
     intro = ""
     submit_label = "Save"
     dangerous = False
-    fieldsets: dict[str, list[str]] = {}  # legend: field names; the other fields come first
 
     def save(self, form: Any) -> str | HttpResponse:
         """Make the change. Return a message to show at `success_url`, or a response."""
@@ -53,13 +52,3 @@ class FormPage(FormView):  # type: ignore[type-arg]
             messages.success(self.request, result)
             return redirect(self.get_success_url())
         return self.form_invalid(form)
-
-    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        context = super().get_context_data(**kwargs)
-        form = context["form"]
-        loose: dict[str, BoundField] = {field.name: field for field in form.visible_fields()}
-        groups = {
-            legend: [loose.pop(name) for name in names if name in loose]
-            for legend, names in self.fieldsets.items()
-        }
-        return context | {"fieldsets": [("", list(loose.values())), *groups.items()]}

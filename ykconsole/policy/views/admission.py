@@ -53,7 +53,7 @@ def _effects(row: Override) -> list[str]:
 
 
 class OverrideListFilter(FilterSet):  # type: ignore[misc]
-    mode = ChoiceFilter(label="Mode", choices=[(mode, mode) for mode in MODES], empty_label="Any")
+    mode = ChoiceFilter(label="Mode", choices=[(mode, mode) for mode in MODES])
 
 
 class OverrideList(RowList):
@@ -105,7 +105,7 @@ class OverrideDelete(DeletePage):
 
 
 class PatternListFilter(FilterSet):  # type: ignore[misc]
-    list = ChoiceFilter(label="List", choices=list(LISTS.items()), empty_label="Any")
+    list = ChoiceFilter(label="List", choices=list(LISTS.items()))
 
 
 class PatternList(RowList):
