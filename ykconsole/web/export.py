@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from django.http import StreamingHttpResponse
 from django.utils.text import slugify
 
 ROWS_PER_CHUNK = 1000
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 
 
 def csv_response(name: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> StreamingHttpResponse:
@@ -29,10 +31,8 @@ def _chunks(rows: Iterator[Iterable[object]]) -> Iterator[str]:
 
 
 def _cell(value: object) -> object:
-    if value is None or isinstance(value, int | float):
-        return value
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
-    text = str(value)
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if is_formula else text
+    return value if value is None or isinstance(value, int | float) else _cell(str(value))

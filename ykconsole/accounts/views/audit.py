@@ -1,4 +1,5 @@
-from django.db.models import QuerySet
+from typing import Any
+
 from django.utils.html import format_html
 
 from ykconsole.accounts.filters import AuditFilter
@@ -32,5 +33,6 @@ class AuditLog(ListPage):
         Column("Token", "token_id"),
     ]
 
-    def get_rows(self) -> QuerySet[AuditEntry]:
-        return AuditEntry.objects.all()
+    def get_rows(self) -> Any:
+        # Building a model for each entry would be a third of the cost of the CSV.
+        return AuditEntry.objects.values_list(named=True)
