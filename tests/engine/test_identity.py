@@ -4,6 +4,7 @@ from tests.engine.reviewing import ROUTING, admitted, review, scope
 from tests.support.kube import CONTROLLER, manifest, pod
 from ykconsole.engine.identity import TEMPLATE_PATHS
 from ykconsole.engine.objects import USER_INFO, USERNAME
+from ykconsole.engine.patches import MAX_ANNOTATION_BYTES
 from ykconsole.engine.site import Site
 
 STAMP = '{"user":"user-a","groups":["team"]}'
@@ -58,6 +59,15 @@ def test_a_claim_that_is_not_plainly_the_caller_is_refused(claim):
 def test_a_claim_naming_the_caller_is_replaced_by_our_stamp(claim, namespace):
     result = admitted(build("Pod", annotations={USER_INFO: claim}), scope(ROUTING, namespace))
     assert identity_of(result) == (STAMP, None)
+
+
+@pytest.mark.parametrize(
+    ("labels", "claim"), [({USERNAME: "user-a"}, {}), (None, {USER_INFO: '{"user":"user-a"}'})]
+)
+def test_a_true_claim_with_no_room_for_our_stamp_leaves_the_pod_valid(labels, claim):
+    padding = {"a": "x" * (MAX_ANNOTATION_BYTES - len("".join(["a", *claim, *claim.values()])))}
+    result = admitted(build("Pod", labels, claim | padding), scope(ROUTING))
+    assert result["metadata"]["annotations"] == padding
 
 
 def test_the_mirror_annotation_does_not_hide_a_claim():

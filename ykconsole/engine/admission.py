@@ -99,6 +99,8 @@ def admit(request: Request, scope: Scope, steps: list[Step] | None = None) -> De
         patch = [operation for operation in decision.patch if operation is _USE_YUNIKORN]
         decision = Decision(patch, [NO_ROOM])
         annotation_edits = {USER_INFO: annotation_edits[USER_INFO]} if claimed else {}
+        if claimed and not annotations_fit(annotations, annotation_edits):
+            annotation_edits = {USER_INFO: None}
     edit_metadata(
         decision.patch, identity.TEMPLATE_PATHS[kind], target.metadata, label_edits, annotation_edits
     )
