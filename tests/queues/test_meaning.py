@@ -9,12 +9,16 @@ from tests.queues.builders import config, document, queue
 from tests.queues.documents import Maker
 from ykconsole.engine.queues.capacity import Capacity, capacities
 from ykconsole.engine.queues.change import check_change, with_resets
-from ykconsole.engine.queues.meaning import same_meaning
+from ykconsole.engine.queues.meaning import meaning
 from ykconsole.engine.queues.text import BUILT_IN, checksum, examine, parse_queues, render
 from ykconsole.engine.queues.tree import root_of, walk
 
 FAIR = {"application.sort.policy": "fair"}
 FIFO = {"application.sort.policy": "fifo"}
+
+
+def same_meaning(first, second):
+    return meaning(first) == meaning(second)
 
 
 def test_the_built_in_document_has_the_schedulers_checksum():

@@ -24,6 +24,10 @@ NO_WORKER = "No worker is delivering: check that one runs, and that it reaches t
 _PROGRESS: tuple[State, ...] = ("drift", "saved", "written", "loaded", "none")
 
 
+def _tone(state: State, stuck: bool, stale: bool) -> str:
+    return "danger" if stuck else "secondary" if stale else TONES[state]
+
+
 class TargetStatus(Struct, kw_only=True, rename="camel"):
     """How far the newest revision has got with one target."""
 
@@ -37,7 +41,7 @@ class TargetStatus(Struct, kw_only=True, rename="camel"):
 
     @property
     def tone(self) -> str:
-        return "danger" if self.stuck else "secondary" if self.stale else TONES[self.state]
+        return _tone(self.state, self.stuck, self.stale)
 
 
 class ReplicaStatus(Struct, kw_only=True, rename="camel"):
@@ -99,7 +103,7 @@ class DeliveryStatus(Struct, kw_only=True, rename="camel"):
 
     @property
     def tone(self) -> str:
-        return "danger" if self.stuck else "secondary" if self.stale else TONES[self.state]
+        return _tone(self.state, self.stuck, self.stale)
 
 
 class RevisionState(Struct, rename="camel"):
@@ -112,7 +116,7 @@ class RevisionState(Struct, rename="camel"):
 
     @property
     def tone(self) -> str:
-        return "secondary" if self.superseded or self.stale else TONES[self.state]
+        return _tone(self.state, False, self.superseded or self.stale)
 
 
 def current() -> DeliveryStatus:

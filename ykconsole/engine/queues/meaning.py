@@ -31,10 +31,6 @@ def meaning(config: SchedulerConfig) -> str:
     return hashlib.sha256(msgspec.json.encode(partitions, order="deterministic")).hexdigest()
 
 
-def same_meaning(first: SchedulerConfig, second: SchedulerConfig) -> bool:
-    return first == second or meaning(first) == meaning(second)
-
-
 def _partition(partition: Partition) -> list[Any]:
     preemption, sorting = partition.preemption or Preemption(), partition.nodesortpolicy or NodeSortPolicy()
     root = root_of(partition)
