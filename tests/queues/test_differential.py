@@ -67,6 +67,11 @@ def usable_pair(maker):
     while True:
         partition = maker.partition()
         top = partition["queues"]
+        if top[0]["name"] == "root" and maker.maybe(0.75):
+            # Left to chance, four pods in five are rejected, which shows little of where pods land.
+            top[0]["submitacl"] = "*"
+            last = maker.choice([{"name": "user"}, {"name": "tag", "value": "namespace"}])
+            partition.setdefault("placementrules", []).append(last | {"create": True})
         top = top[0].get("queues", []) if top[0]["name"] == "root" else top
         if not top:
             continue
