@@ -16,7 +16,7 @@ from webhook.snapshot import Snapshot
 from webhook.stored_policy import PolicyConfigMap, PolicyFile, WatchedConfigMap
 from ykconsole.cluster.environment import Environment
 from ykconsole.cluster.kube import Json, Kube
-from ykconsole.cluster.watch import Cache, Named
+from ykconsole.cluster.watch import Cache, Meta, Named
 from ykconsole.engine.document import Policy
 from ykconsole.engine.problems import Invalid
 from ykconsole.engine.published import Published, decode
@@ -28,6 +28,9 @@ logger = logging.getLogger(__name__)
 
 YUNIKORN_REGISTRATION = "yunikorn-admission-controller-mutations"
 OVERRIDE_REGISTRATION = "clusterresourceoverrides.admission.autoscaling.openshift.io"
+# A request that began before one of them was deleted still calls it after us, as does an API server that
+# lags. YuniKorn's would refuse our stamp.
+HANDOVER_SECONDS = 1.0
 
 NOTHING_PUBLISHED = Published(revision=0, digest="", policy=Policy())
 
@@ -58,6 +61,7 @@ class State:
         self._decoded: tuple[bytes, Published] | None = None  # with the hash of what it was decoded from
         self._priority_classes: dict[str, _PriorityClass] = {}
         self._peers: dict[str, Cache[Named]] = {}
+        self._yields_to: set[str] = set()
         self._yunikorn: dict[str, WatchedConfigMap] = {}
         self._stored: PolicyConfigMap | PolicyFile = PolicyFile(environment.data_dir, self.refresh)
         if kube:
@@ -71,10 +75,21 @@ class State:
         classes = Cache(kube, "/apis/scheduling.k8s.io/v1/priorityclasses", _PriorityClass, refresh)
         self._priority_classes = classes.items
         for name in (YUNIKORN_REGISTRATION, OVERRIDE_REGISTRATION):
-            self._peers[name] = Cache(kube, collection(MUTATING), Named, refresh, name)
+            self._peers[name] = Cache(kube, collection(MUTATING), Named, self._peer_changed, name)
         for name in (DEFAULTS, CONFIGS):
             self._yunikorn[name] = WatchedConfigMap(kube, site.yunikorn_namespace, name)
         self.caches += [self._stored.cache, classes, *self._peers.values(), *self._yunikorn.values()]
+
+    def _peer_changed(self, meta: Meta, registration: Named | None) -> None:
+        def follow() -> None:
+            with self._lock:
+                (self._yields_to.add if self._peers[meta.name].items else self._yields_to.discard)(meta.name)
+                self.refresh()
+
+        if registration is None:
+            threading.Timer(HANDOVER_SECONDS, follow).start()
+        else:
+            follow()
 
     def start(self, stop: threading.Event) -> None:
         if isinstance(self._stored, PolicyFile):
@@ -103,7 +118,7 @@ class State:
         return "" if self.health.trusted else "waiting for the registration to hold our CA"
 
     def site(self) -> Site:
-        present = {name: name for name, cache in self._peers.items() if cache.items}
+        present = {name: name for name in self._yields_to.copy()}
         return msgspec.structs.replace(
             self.environment.site,
             routing_yields_to=present.get(YUNIKORN_REGISTRATION, ""),

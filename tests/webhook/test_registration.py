@@ -1,6 +1,7 @@
 """What the real API server sends us, and what it does while we are down."""
 
 import json
+import time
 
 import pytest
 from urllib3 import HTTPHeaderDict, PoolManager
@@ -9,7 +10,7 @@ from tests.support.kube import CONTROLLER, TENANTS, collection_path, manifest, o
 from tests.support.processes import eventually
 from tests.support.webhook import MUTATING, VALIDATING, Webhook, registrations_loaded, review_of
 from webhook.registration import unregister
-from webhook.state import OVERRIDE_REGISTRATION, YUNIKORN_REGISTRATION
+from webhook.state import HANDOVER_SECONDS, OVERRIDE_REGISTRATION, YUNIKORN_REGISTRATION
 from ykconsole.cluster.kube import connect
 from ykconsole.engine.document import Policy
 from ykconsole.engine.objects import USER_INFO, USERNAME, YUNIKORN
@@ -130,7 +131,10 @@ class TestWhileUp:
         assert not any("matchConditions" in entry for entry in kube.get(MUTATING)["webhooks"])
 
         kube.create(overrides)
+        deleted_at = time.monotonic()
         kube.delete(object_path(yunikorn))
+        eventually(lambda: not webhook.metric("routing_yields"), interval=0.01)
+        assert time.monotonic() - deleted_at >= HANDOVER_SECONDS, "requests under way may still call it"
         webhook.wait_until(lambda replica: replica.overrides_yield_to and not replica.routing_yields_to)
         stored = admitted(kube, namespace)
         assert (stored["spec"]["schedulerName"], memory_request(stored)) == ("yunikorn", "1Gi")
