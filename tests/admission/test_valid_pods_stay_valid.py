@@ -10,10 +10,11 @@ from collections import Counter
 import pytest
 
 from tests.admission.formulas import UNITS, by_formula, by_value, containers, values_of, with_values
+from tests.engine.reviewing import policy
 from tests.support.kube import manifest, pod
 from tests.support.processes import ROOT
 from tests.support.webhook import Webhook, review_of
-from ykconsole.engine.document import Policy, from_data
+from ykconsole.engine.document import Policy
 from ykconsole.engine.explain import explain
 from ykconsole.engine.manifests import read_manifests
 from ykconsole.engine.site import Site
@@ -111,7 +112,7 @@ class Cluster:
                     for limit_range in self.limit_ranges(case, namespace):
                         kube.create(limit_range)
         spec = {"overrides": overrides, "routing": {"enabled": True}}
-        self.policy = from_data({"apiVersion": "ykconsole/v1", "kind": "Policy", "spec": spec})
+        self.policy = policy(spec)
 
     @staticmethod
     def key(case):

@@ -120,7 +120,9 @@ def test_a_controllers_replica_set_is_never_patched():
     owned = build("ReplicaSet")
     assert review(owned, scope(ROUTING), CONTROLLER)[0].patch == []
     owned["metadata"]["ownerReferences"] = [{"kind": "Rollout", "controller": True}]
-    assert review(owned, scope(ROUTING), "another-controller")[0].patch == []
+    trusting = scope(ROUTING | {"identity": {"externalUsers": ["^another-controller$"]}})
+    assert review(owned, trusting, "another-controller")[0].patch == []
+    assert identity_of(admitted(owned, trusting)) == (STAMP, None)
 
 
 def test_a_binding_cannot_replace_the_stamp_of_its_pod():

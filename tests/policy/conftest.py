@@ -1,9 +1,10 @@
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from ykconsole.accounts.roles import Actor
-from ykconsole.engine.document import Policy, from_data
+from ykconsole.engine.document import Policy
 from ykconsole.engine.files import apply_files
 from ykconsole.policy import draft
 from ykconsole.policy.models import Queue
@@ -17,7 +18,7 @@ def policy_file(**spec):
 
 
 def policy_with(**spec):
-    return from_data(policy_file(**spec))
+    return msgspec.convert(spec, Policy)
 
 
 def tree(*queues, **partition):

@@ -72,7 +72,7 @@ def admit(request: Request, scope: Scope, steps: list[Step] | None = None) -> De
         return _keep_identity(request, target) if claimed else Decision()
 
     is_pod = kind == "Pod"
-    exempt = MIRROR in annotations if is_pod else kind == "ReplicaSet" and _has_controller(request.object)
+    exempt = MIRROR in annotations if is_pod else _is_a_controllers_replica_set(request, rules)
     # The caller's own text never passes: it may name other groups, or hide a second user.
     stamp = claimed or (
         scope.routed and rules.checks_identity and not exempt and USER_INFO not in annotations
@@ -116,9 +116,11 @@ def _note(steps: list[Step] | None, stage: str, message: str) -> None:
         steps.append(Step(stage, message))
 
 
-def _has_controller(item: Object | None) -> bool:
-    owners = item and item.metadata and item.metadata.owner_references
-    return any(owner.controller for owner in owners or ())
+def _is_a_controllers_replica_set(request: Request, rules: Rules) -> bool:
+    """The caller must be trusted too: anyone can write an owner, to have their pods run as a controller."""
+    metadata = request.object.metadata if request.object and request.kind.kind == "ReplicaSet" else None
+    owners = (metadata and metadata.owner_references) or ()
+    return any(owner.controller for owner in owners) and rules.trust.covers(request.user_info)
 
 
 def _identity_reason(scope: Scope, annotations: Mapping[str, str], claimed: bool, edits: Edits) -> str:

@@ -141,11 +141,6 @@ def to_data(policy: Policy) -> dict[str, Any]:
     return {"apiVersion": API_VERSION, "kind": "Policy", "spec": spec}
 
 
-def from_data(data: Any) -> Policy:
-    """The reverse of `to_data`, for documents that we stored. Users' input goes through `files`."""
-    return msgspec.convert(data, PolicyFile).spec
-
-
 def digest(policy: Policy) -> str:
     return hashlib.sha256(msgspec.json.encode(in_order(policy), order="deterministic")).hexdigest()
 
