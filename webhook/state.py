@@ -28,8 +28,8 @@ logger = logging.getLogger(__name__)
 
 YUNIKORN_REGISTRATION = "yunikorn-admission-controller-mutations"
 OVERRIDE_REGISTRATION = "clusterresourceoverrides.admission.autoscaling.openshift.io"
-# A request that began before one of them was deleted still calls it after us, as does an API server that
-# lags. YuniKorn's would refuse our stamp.
+# A request that began before YuniKorn's was deleted still calls it after us, as does an API server that
+# lags, and it would refuse our stamp.
 HANDOVER_SECONDS = 1.0
 
 NOTHING_PUBLISHED = Published(revision=0, digest="", policy=Policy())
@@ -86,7 +86,7 @@ class State:
                 (self._yields_to.add if self._peers[meta.name].items else self._yields_to.discard)(meta.name)
                 self.refresh()
 
-        if registration is None:
+        if registration is None and meta.name == YUNIKORN_REGISTRATION:
             threading.Timer(HANDOVER_SECONDS, follow).start()
         else:
             follow()
