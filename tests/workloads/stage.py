@@ -74,7 +74,7 @@ class Stage(ThreadingHTTPServer):
     def put(self, kind, item, announce=True):
         with self.lock:
             uid = item["metadata"]["uid"]
-            item["metadata"]["resourceVersion"] = str(len(self.changes) + 1)
+            item["metadata"]["resourceVersion"] = str(len(self.changes) + announce)
             change = "MODIFIED" if uid in self.objects[kind] else "ADDED"
             self.objects[kind][uid] = text = encode(item)
             if announce:

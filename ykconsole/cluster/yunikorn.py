@@ -48,7 +48,7 @@ class Scheduler:
     def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
         self.url, self.timeout = url, timeout
         self._http = urllib3.PoolManager(
-            retries=False, headers={"Accept": "application/json", "Accept-Encoding": "gzip"}
+            maxsize=4, retries=False, headers={"Accept": "application/json", "Accept-Encoding": "gzip"}
         )
 
     def config(self) -> LoadedConfig:
