@@ -3,9 +3,10 @@ from django.core.exceptions import PermissionDenied
 
 from tests.policy.conftest import ADMIN, EDITOR, EXAMPLES, VIEWER, policy_with
 from ykconsole.accounts.models import AuditEntry
+from ykconsole.engine import validation
 from ykconsole.engine.document import Policy, digest
 from ykconsole.engine.problems import Invalid, Problem
-from ykconsole.policy import draft, revisions, signals
+from ykconsole.policy import draft, edits, revisions, signals
 from ykconsole.policy.models import Immutable, Revision
 from ykconsole.web.errors import Conflict
 
@@ -160,3 +161,16 @@ def test_only_an_admin_publishes_identity_or_relabelling_by_any_route(route, bef
 def test_an_editor_may_tune_the_percentages_of_an_override_that_relabels():
     revisions.apply(relabelling(), ADMIN)
     assert revisions.apply(relabelling(cpuRequestToLimitPercent=10), EDITOR).created
+
+
+def test_a_tree_is_validated_once_until_it_changes(db, monkeypatch):
+    checked, check = [], validation.check_scheduler
+    monkeypatch.setattr(validation, "check_scheduler", lambda config: checked.append(config) or check(config))
+    text = "partitions: [{name: default, queues: [{name: once, resources: {max: {%s: 1}}}]}]"
+    warnings = revisions.apply_files([("", (text % "cpu").encode())], ADMIN).warnings
+    edits.save_settings({"routing": {"enabled": True}}, ADMIN)
+    kept = revisions.publish(ADMIN, "", draft.draft_state().digest).warnings
+    assert len(checked) == 1
+    assert {problem.path for problem in kept} == {f"spec.scheduler.{problem.path}" for problem in warnings}
+    mended = revisions.apply_files([("", (text % "vcore").encode())], ADMIN).warnings
+    assert (len(checked), len(mended)) == (2, len(warnings) - 1)

@@ -1,5 +1,6 @@
 """The one validator behind forms, the API, files and publishing. Ranges and types are in `document`."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -23,6 +24,8 @@ MAX_TRUSTED = 100
 
 NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
+_last_queues: tuple[SchedulerConfig, tuple[Problem, ...]] | None = None
+
 
 def check_policy(policy: Policy) -> Iterator[Problem]:
     yield from check_apart_from_queues(policy)
@@ -31,8 +34,12 @@ def check_policy(policy: Policy) -> Iterator[Problem]:
 
 
 def check_queues(config: SchedulerConfig, path: str = "") -> Iterator[Problem]:
-    yield from check_scheduler(config, path)
-    yield from check_fits(config, path)
+    """Remembers the last tree: an import is checked again as it is published, and most edits leave it be."""
+    global _last_queues
+    last = _last_queues  # read once, since another thread may replace it
+    if last is None or last[0] != config:
+        last = _last_queues = config, (*check_scheduler(config), *check_fits(config))
+    return _under(path, last[1])
 
 
 def check_apart_from_queues(policy: Policy) -> Iterator[Problem]:
@@ -98,8 +105,9 @@ def _check_patterns(entries: Iterable[NamespacePattern]) -> Iterator[Problem]:
         seen.add((entry.list, entry.pattern))
 
 
-def check_namespace_pattern(entry: NamespacePattern) -> Iterator[Problem]:
-    yield from _check_types(entry) or check_pattern(entry.pattern, "pattern")
+@functools.lru_cache(MAX_PATTERNS)
+def check_namespace_pattern(entry: NamespacePattern) -> tuple[Problem, ...]:
+    return tuple(_check_types(entry) or check_pattern(entry.pattern, "pattern"))
 
 
 def check_identity(identity: Identity) -> Iterator[Problem]:

@@ -34,7 +34,7 @@ class Reading:
     """The document that the rows make, and which row each place in it came from."""
 
     def __init__(self, draft: Draft, edited: tuple[str, int] = ("", 0)) -> None:
-        self._places: dict[str, tuple[str, int, str]] = {}
+        self._places: dict[str, Any] = {}
         # Of two equal priorities the validator blames the later one, which should be the one just edited.
         overrides = sorted(Override.objects.all(), key=lambda row: (row.priority, row.key == edited))
         # Sorted here, since the database's collation may differ from the document's order.
@@ -55,21 +55,22 @@ class Reading:
             place = place[: place.rfind("]", 0, -1) + 1]
         if not place:
             return Finding(problem, field=problem.path.removeprefix("spec."))
-        return Finding(problem, *self._places[place], problem.path[len(place) :].removeprefix("."))
-
-    def _note(self, place: str, row: Row) -> None:
-        self._places[place] = (*row.key, row.label)
+        row = self._places[place]
+        if not isinstance(row, Row):
+            row = Queue(pk=row.id, path=row.path)
+        return Finding(problem, *row.key, row.label, problem.path[len(place) :].removeprefix("."))
 
     def _parts(self, rows: Iterable[Row], place: str) -> tuple[Any, ...]:
         parts = []
         for index, row in enumerate(rows):
-            self._note(f"{place}[{index}]", row)
+            self._places[f"{place}[{index}]"] = row
             parts.append(row.part)
         return tuple(parts)
 
     def _scheduler(self) -> scheduler.SchedulerConfig:
-        self._children: dict[int | None, list[Queue]] = defaultdict(list)
-        for queue in Queue.objects.all():
+        self._children: dict[int | None, list[Any]] = defaultdict(list)
+        # Every edit reads every queue, and tuples cost far less than models.
+        for queue in Queue.objects.values_list(named=True):
             self._children[queue.parent_id].append(queue)
         roots = {root.partition_id: root for root in self._children[None]}
         rules = defaultdict(list)
@@ -79,9 +80,9 @@ class Reading:
         partitions = []
         for index, row in enumerate(Partition.objects.all()):
             place = f"spec.scheduler.partitions[{index}]"
-            self._note(place, row)
+            self._places[place] = row
             root = roots[row.pk]
-            below = self._children[root.pk]
+            below = self._children[root.id]
             if root.implicit and root.settings == ROOT and not is_root([queue.settings for queue in below]):
                 queues = self._queues(below, place) or row.settings.queues
             else:
@@ -90,12 +91,12 @@ class Reading:
             partitions.append(replace(row.settings, queues=queues, placementrules=placement))
         return scheduler.SchedulerConfig(partitions=tuple(partitions))
 
-    def _queues(self, rows: list[Queue], parent_place: str) -> tuple[scheduler.Queue, ...]:
+    def _queues(self, rows: list[Any], parent_place: str) -> tuple[scheduler.Queue, ...]:
         queues = []
         for index, row in enumerate(rows):
             place = f"{parent_place}.queues[{index}]"
-            self._note(place, row)
-            below = self._children.get(row.pk)
+            self._places[place] = row
+            below = self._children.get(row.id)
             queues.append(replace(row.settings, queues=self._queues(below, place)) if below else row.settings)
         return tuple(queues)
 
