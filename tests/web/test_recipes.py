@@ -27,7 +27,9 @@ def token_of(product, role):
 def follow(product, page, containing, *words, token=""):
     """Run the page's one example that has this text, and return what it printed."""
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    (script,) = (block.replace("http://127.0.0.1:8000", product.url) for block in blocks if containing in block)
+    (script,) = (
+        block.replace("http://127.0.0.1:8000", product.url) for block in blocks if containing in block
+    )
     variables = {"CONSOLE": product.url, "TOKEN": token, "COMMIT": "abc123", "no_proxy": "*"}
     result = subprocess.run(
         ["sh", "-ec", f'ykconsole() {{ {shlex.join(COMMAND)} "$@"; }}\n{script}', "sh", *words],
