@@ -67,7 +67,7 @@ class OverrideForm(PartForm):
             "forceSelinuxRelabel",
             "Skip SELinux relabelling of volumes",
             "Runs opted-in pods of opted-in namespaces as spc_t, which is unconfined. Only an admin can "
-            "publish this, or a change to which pods such an override reaches.",
+            "publish this, or a change to the selectors, priority or mode of such an override.",
         )
         return [
             Section("", basics),
