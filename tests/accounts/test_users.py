@@ -151,3 +151,10 @@ def test_users_change_their_own_password_through_the_api(api_as):
     assert change(PASSWORD).status_code == 204
     assert user_with("viewer").check_password(PASSWORD[::-1])
     assert "Too many" in [change("wrong") for _ in range(6)][-1].text
+
+
+def test_reactivating_a_user_does_not_bring_their_sessions_back(client_as, api_as):
+    ended, other = client_as("viewer"), client_as("editor")
+    for active in (False, True):
+        api_as("admin").patch(f"/api/v1/users/{user_with('viewer').pk}", {"active": active})
+    assert [client.get("/tokens/").status_code for client in (ended, other)] == [302, 200]

@@ -2,7 +2,9 @@
 
 import secrets
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
@@ -46,6 +48,8 @@ def update_user(
     if is_active is not None and is_active != user.is_active:
         changes.append("activated" if is_active else "deactivated")
         user.is_active = is_active
+        if not is_active:
+            _end_sessions(user)
     if password:
         _set_password(user, password)
         changes.append("new password")
@@ -96,6 +100,12 @@ def _set_password(user: User, password: str) -> None:
     except ValidationError as error:
         raise Invalid(Problem("password", message) for message in error.messages) from None
     user.set_password(password)
+
+
+def _end_sessions(user: User) -> None:
+    """Django only ignores an inactive user's sessions, so they would work again after reactivation."""
+    theirs = [s.pk for s in Session.objects.all() if s.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 def _lock_admins() -> list[User]:
