@@ -237,3 +237,10 @@ def test_the_api_exports_the_same_files_as_the_page(api, client_as, sample):
         assert api.get(f"{API}/export?{query}").text == client_as("viewer").get(f"/export/?{query}").text
     assert yaml.safe_load(api.get(f"{API}/export?queues=true").text)["partitions"][0]["name"] == "default"
     assert api.get(f"{API}/export?published=true&queues=true").status_code == 409
+
+
+def test_a_change_is_refused_rather_than_made_past_an_unknown_parameter(api):
+    api.post(f"{API}/overrides", {"name": "kept"})
+    answer = api.delete(f"{API}/draft?dry_run=true")
+    assert (answer.status_code, answer.json()["errors"][0]["path"]) == (400, "dry_run")
+    assert api.get(f"{API}/draft").json()["unpublished"]

@@ -21,7 +21,8 @@ from rest_framework.request import Request
 from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import NOBODY, Actor, Role, actor_of, require
 from ykconsole.accounts.tokens import find_token
-from ykconsole.web.errors import error_response, is_for_programs
+from ykconsole.engine.problems import Problem
+from ykconsole.web.errors import error_response, invalid_response, is_for_programs
 from ykconsole.web.probes import Metrics
 
 # Not Django's `login_not_required` mark, which DRF puts on every one of its views.
@@ -49,7 +50,13 @@ class Gate(MiddlewareMixin):
         if request.method in SAFE_METHODS:
             require(actor, getattr(view_class, "read_role", Role.VIEWER), "see this")
         else:
-            require(actor, getattr(view_class, "write_role", Role.EDITOR), "do this")
+            require(actor, role := getattr(view_class, "write_role", Role.EDITOR), "do this")
+            # A change must not go ahead past a parameter, such as dry_run, that nothing reads.
+            if role != Role.VIEWER and hasattr(view, "cls") and not hasattr(view_class, "checks_query"):
+                unknown = [
+                    Problem(name, "is not a known parameter") for name in request.GET if name != "format"
+                ]
+                return invalid_response(request, unknown) if unknown else None
         return None
 
 

@@ -58,7 +58,8 @@ class Reading:
         row = self._places[place]
         if not isinstance(row, Row):
             row = Queue(pk=row.id, path=row.path)
-        return Finding(problem, *row.key, row.label, problem.path[len(place) :].removeprefix("."))
+        model, pk = row.key
+        return Finding(problem, model, pk, row.label, problem.path[len(place) :].removeprefix("."))
 
     def _parts(self, rows: Iterable[Row], place: str) -> tuple[Any, ...]:
         parts = []

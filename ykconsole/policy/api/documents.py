@@ -43,6 +43,7 @@ class ApplyQuery(Strict):
 
 
 class PublishedPolicy(APIView):
+    checks_query = True
     parser_classes = [DocumentParser]
     renderer_classes = [JsonRenderer, YamlRenderer]
 

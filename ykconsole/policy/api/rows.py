@@ -151,6 +151,7 @@ class Queues(Rows):
 
     queryset = Queue.objects.order_by("pk")
     filterset_class = QueueFilter
+    checks_query = True
     links, read_only = QueueLinks, {"path": str, "partitionId": int}
 
     def save(self, row: Queue, data: dict[str, Any], links: QueueLinks) -> None:
