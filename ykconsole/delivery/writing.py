@@ -150,7 +150,7 @@ def _write(target: str, held: Holding, newest: Revision, wanted: str) -> None:
         held.write(newest)
     except Conflict:
         return
-    log.info("Wrote revision %s to %s", newest.number, held.location)
+    log.info("Wrote revision %s to the %s target", newest.number, target)
     if held.meaning not in ("", wanted):
         again = Delivery.objects.filter(revision=newest, target=target, written_at__isnull=False)
         again.update(repairs=F("repairs") + 1)
