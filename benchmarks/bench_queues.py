@@ -73,14 +73,14 @@ def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
 
 
 def _documents(count: int, document: str) -> Iterator[Figure]:
-    config, _ = text.read_queues(document)
+    config, _ = text.examine(document)
     useless = document.replace("vcore", "cpu")
     old, new = (
         configmaps.to_write("queues.yaml", version) for version in (document, document + "# edited\n")
     )
     for name, job, target in (
-        ("Read and validate", lambda: text.read_queues(document), 500 if count == 5_000 else None),
-        ("The same with two warnings for each queue", lambda: text.read_queues(useless), None),
+        ("Read and validate", lambda: text.examine(document), 500 if count == 5_000 else None),
+        ("The same with two warnings for each queue", lambda: text.examine(useless), None),
         ("Render", lambda: text.render(config), None),
         ("Digest of meaning", lambda: meaning(config), None),
         ("Capacity of every queue", lambda: capacities(config.partitions[0]), None),

@@ -2,6 +2,7 @@
 
 import yaml
 
+from ykconsole.engine.problems import refuse_errors
 from ykconsole.engine.queues.text import examine, parse_queues
 
 BY_NAMESPACE = {"name": "tag", "value": "namespace", "create": True}
@@ -28,3 +29,9 @@ def config(*queues, **settings):
 
 def found(text, severity):
     return [problem for problem in examine(text)[1] if problem.severity == severity]
+
+
+def read_queues(text):
+    """A valid document and its warnings."""
+    read, problems = examine(text)
+    return read, refuse_errors(problems)

@@ -11,7 +11,7 @@ import pytest
 from tests.queues.answers import document_faults
 from tests.queues.builders import found
 from tests.queues.real import RealScheduler
-from ykconsole.engine.queues.text import examine, read_queues, render
+from ykconsole.engine.queues.text import examine, render
 from ykconsole.engine.queues.tree import partition_name
 
 # `partitions:` and the lines that belong to it: in a YAML file, a ConfigMap, a Markdown fence or a Go string.
@@ -40,7 +40,7 @@ def test_upstream_examples_import_or_are_refused_for_a_known_reason(scheduler_pr
                 case["loaded"], case["checksum"] = scheduler.reload(text) or (False, "")
             faults += [f"{path}: {fault}" for fault in document_faults(case)]
             if not found(text, "error"):
-                assert read_queues(render(config))[0] == config
+                assert examine(render(config))[0] == config
             shared = case["refusal"] or case.get("loaded") is False
             outcome = "refused by both" if shared else "refused by us" if found(text, "error") else "imported"
             outcomes["code" if path.suffix == ".go" else "docs and examples", outcome] += 1

@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.queues.builders import BY_NAMESPACE, config, document, found, queue
+from tests.queues.builders import BY_NAMESPACE, config, document, found, queue, read_queues
 from tests.support.processes import ROOT
 from ykconsole.engine.nodes import Unsupported
 from ykconsole.engine.problems import Invalid
 from ykconsole.engine.queues import validate
 from ykconsole.engine.queues.model import Partition, PlacementRule, Queue, SchedulerConfig
-from ykconsole.engine.queues.text import BUILT_IN, examine, read_queues
+from ykconsole.engine.queues.text import BUILT_IN, examine
 
 FAULTY = """\
 partitions:

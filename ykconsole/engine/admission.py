@@ -8,10 +8,11 @@ from ykconsole.engine import identity, routing
 from ykconsole.engine.objects import USER_INFO, USERNAME, Metadata, Object, Request, Spec, Step, UserInfo
 from ykconsole.engine.overrides.plan import Plan, patch_resources, plan_overrides
 from ykconsole.engine.overrides.record import RECORD, write_record
+from ykconsole.engine.overrides.selection import Candidates
 from ykconsole.engine.overrides.selinux import relabel
 from ykconsole.engine.patches import Edits, Operation, annotations_fit, edit_metadata
 from ykconsole.engine.queues.application import application_of
-from ykconsole.engine.queues.placement import Placement
+from ykconsole.engine.queues.placement import Placement, Placer
 from ykconsole.engine.scope import Rules, Scope
 
 MIRROR = "kubernetes.io/config.mirror"
@@ -71,44 +72,26 @@ def admit(request: Request, scope: Scope, steps: list[Step] | None = None) -> De
         # Its metadata is copied over the pod's.
         return _keep_identity(request, target) if claimed else Decision()
 
-    is_pod = kind == "Pod"
-    exempt = MIRROR in annotations if is_pod else _is_a_controllers_replica_set(request, rules)
-    # The caller's own text never passes: it may name other groups, or hide a second user.
-    stamp = claimed or (
-        scope.routed and rules.checks_identity and not exempt and USER_INFO not in annotations
-    )
-    annotation_edits: Edits = {USER_INFO: identity.stamp_of(request.user_info)} if stamp else {}
-    if steps is not None:
-        steps.append(Step("identity", _identity_reason(scope, annotations, claimed, annotation_edits)))
-
-    decision = Decision([], [])
-    label_edits: Edits = {}
-    if is_pod and exempt:
-        _note(steps, "routing", "Mirror pods are left alone")
-    elif is_pod:
-        spec = target.spec or _NO_SPEC
+    exempt = MIRROR in annotations if kind == "Pod" else _is_a_controllers_replica_set(request, rules)
+    new = _Creation(scope, target.spec or _NO_SPEC, labels, annotations, steps, Decision(), {}, {})
+    new.stamp(request.user_info, claimed, exempt)
+    if is_ordinary_pod := kind == "Pod" and not exempt:
         if scope.routed:
-            label_edits = _route(decision, spec, labels, annotations, annotation_edits, scope, steps)
+            new.route()
         if scope.candidates:
-            _override(decision, spec, labels, annotations, label_edits, annotation_edits, scope, steps)
+            new.override(scope.candidates)
         elif not scope.namespace.known:
-            decision.warnings.append(UNKNOWN_NAMESPACE)
+            new.decision.warnings.append(UNKNOWN_NAMESPACE)
+    elif kind == "Pod":
+        _note(steps, "routing", "Mirror pods are left alone")
+    if new.annotation_edits and not annotations_fit(annotations, new.annotation_edits):
+        new.do_without_annotations(claimed)
+    if is_ordinary_pod and rules.placer and scope.namespace.known:
+        new.place(rules.placer, request.user_info)
 
-    if annotation_edits and not annotations_fit(annotations, annotation_edits):
-        # Without its record, an override would compound on a second pass.
-        patch = [operation for operation in decision.patch if operation is _USE_YUNIKORN]
-        decision = Decision(patch, [NO_ROOM])
-        annotation_edits = {USER_INFO: annotation_edits[USER_INFO]} if claimed else {}
-        if claimed and not annotations_fit(annotations, annotation_edits):
-            annotation_edits = {USER_INFO: None}
-    edit_metadata(
-        decision.patch, identity.TEMPLATE_PATHS[kind], target.metadata, label_edits, annotation_edits
-    )
-
-    if rules.placer and is_pod and not exempt and scope.namespace.known:
-        stamped = request.user_info if USER_INFO in annotation_edits else None
-        _place(decision, target.spec or _NO_SPEC, labels, annotations, stamped, scope, steps)
-    return decision
+    path = identity.TEMPLATE_PATHS[kind]
+    edit_metadata(new.decision.patch, path, target.metadata, new.label_edits, new.annotation_edits)
+    return new.decision
 
 
 def _note(steps: list[Step] | None, stage: str, message: str) -> None:
@@ -123,107 +106,109 @@ def _is_a_controllers_replica_set(request: Request, rules: Rules) -> bool:
     return any(owner.controller for owner in owners) and rules.trust.covers(request.user_info)
 
 
-def _identity_reason(scope: Scope, annotations: Mapping[str, str], claimed: bool, edits: Edits) -> str:
-    if claimed:
-        return f"The stated identity names the caller, and is replaced by {edits[USER_INFO]}"
-    if edits:
-        return f"Stamped with the caller: {edits[USER_INFO]}"
-    if not scope.rules.checks_identity:
-        return "Identity is neither checked nor stamped: " + (
-            "bypassAuth is on" if scope.rules.routes else "routing is off"
-        )
-    if USER_INFO in annotations:
-        return f"The caller is trusted, so the stated identity stays: {annotations[USER_INFO]}"
-    return "No identity is stated, and none is stamped here"
-
-
 def _keep_identity(request: Request, target: Object) -> Decision:
     kind = request.kind.kind
     stamp, name = identity.stated_identity(identity.template_of(kind, request.old_object))
+    new_stamp, new_name = identity.stated_identity(target)
     # Tools that replace a whole object drop the stamp without meaning to; that needs no warning.
-    deliberate = any(
-        new not in (None, old)
-        for new, old in zip(identity.stated_identity(target), (stamp, name), strict=True)
-    )
-    decision = Decision([], [RESTORED] if deliberate else [])
-    edit_metadata(
-        decision.patch, identity.TEMPLATE_PATHS[kind], target.metadata, {USERNAME: name}, {USER_INFO: stamp}
-    )
-    return decision
+    deliberate = new_stamp not in (None, stamp) or new_name not in (None, name)
+    patch: list[Operation] = []
+    edit_metadata(patch, identity.TEMPLATE_PATHS[kind], target.metadata, {USERNAME: name}, {USER_INFO: stamp})
+    return Decision(patch, [RESTORED] if deliberate else [])
 
 
-def _route(
-    decision: Decision,
-    spec: Spec,
-    labels: Mapping[str, str],
-    annotations: Mapping[str, str],
-    annotation_edits: Edits,
-    scope: Scope,
-    steps: list[Step] | None,
-) -> Edits:
-    if spec.scheduler_name != routing.SCHEDULER_NAME:
-        decision.patch.append(_USE_YUNIKORN)
-    label_edits: Edits = {}
-    if scope.labelled:
-        label_edits = routing.label_edits(labels, annotations, scope.app_id)
-        if annotations.get(routing.ALLOW_PREEMPTION) not in ("true", "false"):
-            forbidden = spec.priority_class_name in scope.rules.no_preemption
-            annotation_edits[routing.ALLOW_PREEMPTION] = "false" if forbidden else "true"
-    else:
-        annotation_edits[routing.IGNORE_APPLICATION] = "true"
-    if steps is not None:
-        steps.append(Step("routing", f"The scheduler is {routing.SCHEDULER_NAME}"))
-        steps += (Step("routing", f"Label {key} is {value}") for key, value in label_edits.items())
-        added = {key: value for key, value in annotation_edits.items() if key != USER_INFO}
-        steps += (Step("routing", f"Annotation {key} is {value}") for key, value in added.items())
-    return label_edits
+class _Creation(Struct, gc=False):
+    """A new pod or template as it was submitted, and what the stages have decided for it so far."""
 
+    scope: Scope
+    spec: Spec
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    steps: list[Step] | None
+    decision: Decision
+    label_edits: Edits
+    annotation_edits: Edits
 
-def _override(
-    decision: Decision,
-    spec: Spec,
-    labels: Mapping[str, str],
-    annotations: Mapping[str, str],
-    label_edits: Edits,
-    annotation_edits: Edits,
-    scope: Scope,
-    steps: list[Step] | None,
-) -> None:
-    candidates = scope.candidates
-    assert candidates
-    if candidates.label_keys:
-        labels = routing.without_our_labels(labels, label_edits, scope.app_id)
-    choice = candidates.choose(labels) if steps is None else candidates.choose_among(labels, steps)
-    if not choice.enforced and not choice.audited:
-        return
-    try:
-        decision.plan = plan = plan_overrides(spec, annotations, choice, scope.rules.revision, steps)
-    except ValueError as cause:
-        # An absurd pod must not escape routing as well, as it would through an internal error.
-        decision.warnings.append(f"ykconsole applied no resource override: {cause}")
-        return
-    patch_resources(decision.patch, spec, plan)
-    if plan.record or RECORD in annotations:
-        annotation_edits[RECORD] = write_record(plan.record) if plan.record else None
-    if choice.enforced and choice.enforced.override.force_selinux_relabel:
-        relabel(decision.patch, spec, labels, scope.namespace, steps)
+    def stamp(self, caller: UserInfo, claimed: bool, exempt: bool) -> None:
+        scope = self.scope
+        lacks_one = scope.routed and scope.rules.checks_identity and USER_INFO not in self.annotations
+        # The caller's own text never passes: it may name other groups, or hide a second user.
+        if claimed or (lacks_one and not exempt):
+            self.annotation_edits[USER_INFO] = identity.stamp_of(caller)
+        if self.steps is not None:
+            self.steps.append(Step("identity", self._identity_reason(claimed)))
 
+    def _identity_reason(self, claimed: bool) -> str:
+        rules, stamp = self.scope.rules, self.annotation_edits.get(USER_INFO)
+        if claimed:
+            return f"The stated identity names the caller, and is replaced by {stamp}"
+        if stamp:
+            return f"Stamped with the caller: {stamp}"
+        if not rules.checks_identity:
+            cause = "bypassAuth is on" if rules.routes else "routing is off"
+            return f"Identity is neither checked nor stamped: {cause}"
+        if USER_INFO in self.annotations:
+            return f"The caller is trusted, so the stated identity stays: {self.annotations[USER_INFO]}"
+        return "No identity is stated, and none is stamped here"
 
-def _place(
-    decision: Decision,
-    spec: Spec,
-    labels: Mapping[str, str],
-    annotations: Mapping[str, str],
-    stamped: UserInfo | None,
-    scope: Scope,
-    steps: list[Step] | None,
-) -> None:
-    placer = scope.rules.placer
-    if not placer or not (scope.routed or spec.scheduler_name == routing.SCHEDULER_NAME):
-        return
-    secrets = ",".join(secret.name for secret in spec.image_pull_secrets) if spec.image_pull_secrets else ""
-    user = (stamped.username, stamped.groups or ()) if stamped else None
-    application = application_of(scope.namespace, labels, annotations, spec.node_name, secrets, user)
-    decision.placement = placement = placer.place(application, steps)
-    if placement.queue is None:
-        decision.warnings.append(f"YuniKorn will reject a new application for this pod: {placement.reason}")
+    def route(self) -> None:
+        scope, edits = self.scope, self.annotation_edits
+        if self.spec.scheduler_name != routing.SCHEDULER_NAME:
+            self.decision.patch.append(_USE_YUNIKORN)
+        if scope.labelled:
+            self.label_edits = routing.label_edits(self.labels, self.annotations, scope.app_id)
+            if self.annotations.get(routing.ALLOW_PREEMPTION) not in ("true", "false"):
+                forbidden = self.spec.priority_class_name in scope.rules.no_preemption
+                edits[routing.ALLOW_PREEMPTION] = "false" if forbidden else "true"
+        else:
+            edits[routing.IGNORE_APPLICATION] = "true"
+        if self.steps is not None:
+            facts = [f"The scheduler is {routing.SCHEDULER_NAME}"]
+            facts += (f"Label {key} is {value}" for key, value in self.label_edits.items())
+            facts += (f"Annotation {key} is {value}" for key, value in edits.items() if key != USER_INFO)
+            self.steps += (Step("routing", fact) for fact in facts)
+
+    def override(self, candidates: Candidates) -> None:
+        scope, spec, labels, steps, decision = self.scope, self.spec, self.labels, self.steps, self.decision
+        if candidates.label_keys:
+            labels = routing.without_our_labels(labels, self.label_edits, scope.app_id)
+        choice = candidates.choose(labels) if steps is None else candidates.choose_among(labels, steps)
+        if not choice.enforced and not choice.audited:
+            return
+        try:
+            decision.plan = plan = plan_overrides(spec, self.annotations, choice, scope.rules.revision, steps)
+        except ValueError as cause:
+            # An absurd pod must not escape routing as well, as it would through an internal error.
+            decision.warnings.append(f"ykconsole applied no resource override: {cause}")
+            return
+        patch_resources(decision.patch, spec, plan)
+        if plan.record or RECORD in self.annotations:
+            self.annotation_edits[RECORD] = write_record(plan.record) if plan.record else None
+        if choice.enforced and choice.enforced.override.force_selinux_relabel:
+            relabel(decision.patch, spec, labels, scope.namespace, steps)
+
+    def do_without_annotations(self, claimed: bool) -> None:
+        # Without its record, an override would compound on a second pass.
+        routed = [operation for operation in self.decision.patch if operation is _USE_YUNIKORN]
+        self.decision = Decision(routed, [NO_ROOM])
+        replaced: Edits = {USER_INFO: self.annotation_edits[USER_INFO]} if claimed else {}
+        self.annotation_edits = (
+            replaced if annotations_fit(self.annotations, replaced) else dict.fromkeys(replaced)
+        )
+
+    def place(self, placer: Placer, caller: UserInfo) -> None:
+        scope, spec, decision = self.scope, self.spec, self.decision
+        if not (scope.routed or spec.scheduler_name == routing.SCHEDULER_NAME):
+            return
+        secrets = (
+            ",".join(secret.name for secret in spec.image_pull_secrets) if spec.image_pull_secrets else ""
+        )
+        user = (caller.username, caller.groups or ()) if self.annotation_edits.get(USER_INFO) else None
+        application = application_of(
+            scope.namespace, self.labels, self.annotations, spec.node_name, secrets, user
+        )
+        decision.placement = placement = placer.place(application, self.steps)
+        if placement.queue is None:
+            decision.warnings.append(
+                f"YuniKorn will reject a new application for this pod: {placement.reason}"
+            )

@@ -6,7 +6,7 @@ import msgspec
 
 from ykconsole.engine.decoding import decode
 from ykconsole.engine.nodes import MAX_VALUES, Node, Unsupported, compose, is_null, locate
-from ykconsole.engine.problems import Invalid, Problem, refuse_errors
+from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.engine.queues.validate import check_scheduler
 from ykconsole.engine.writing import dump
@@ -78,14 +78,6 @@ def without_echoes(checked: list[Problem], unread: list[Problem]) -> list[Proble
     return [
         problem for problem in checked if problem.path not in around and not problem.path.startswith(below)
     ]
-
-
-def read_queues(text: str | bytes) -> tuple[SchedulerConfig, list[Problem]]:
-    """A valid document and its warnings. Raises Invalid with every error."""
-    config, problems = examine(text)
-    warnings = refuse_errors(problems)
-    assert config is not None
-    return config, warnings
 
 
 def render(config: SchedulerConfig) -> str:
