@@ -145,7 +145,7 @@ def test_a_draft_with_errors_is_not_replayed(client_as, api_as):
 
 
 def test_publishing_does_not_wait_for_busy_previews(sample, client_as, monkeypatch):
-    monkeypatch.setattr(impact, "_turns", threading.Semaphore(0))
+    monkeypatch.setattr(impact, "_turn", threading.Semaphore(0))
     monkeypatch.setattr(impact, "LONGEST_WAIT_SECONDS", 0)
     client = client_as("editor")
     assert "Try again in a moment" in client.get("/review/impact/").text

@@ -69,7 +69,7 @@ def stored(item, spec=None, home=TEAM, user="tenant-a", live=True):
         name,
         "",
         app_id,
-        at,
+        str(at),
         live,
         totals.get("cpu", 0),
         totals.get("memory", 0),

@@ -1,12 +1,16 @@
 """Replaying the mirror against a candidate policy."""
 
+import gc
 import itertools
 import secrets
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import Q, TextField
+from django.db import connection
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
@@ -28,8 +32,8 @@ from ykconsole.workloads.models import Application, Pod, Queue
 # An application that has ended is replayed for this long, since it is likely to be submitted again.
 RECENT = timedelta(days=1)
 KEPT_FOR, MOST_KEPT = timedelta(minutes=10), 3
-# Replays are heavy, and must leave the server threads and time to publish with.
-MOST_AT_ONCE, LONGEST_WAIT_SECONDS = 2, 10
+LONGEST_WAIT_SECONDS = 15
+ROWS_PER_FETCH = 1000
 LINES_SHOWN = 5
 
 
@@ -45,7 +49,8 @@ class Preview(Struct):
 
 
 _kept: list[Preview] = []
-_turns = threading.BoundedSemaphore(MOST_AT_ONCE)
+# Two replays at once would finish no sooner than one after the other, in twice the memory.
+_turn = threading.Lock()
 
 
 def candidate_named(number: int | None) -> Policy:
@@ -60,18 +65,27 @@ def preview(candidate: Policy, replay_id: str = "") -> Preview:
     _kept[:] = [kept for kept in _kept if now - kept.made_at < KEPT_FOR]
     if found := next((kept for kept in _kept if (kept.id, kept.digests) == (replay_id, digests)), None):
         return found
-    if not _turns.acquire(timeout=LONGEST_WAIT_SECONDS):
-        raise Unavailable("Other previews are being worked out. Try again in a moment.")
-    try:
+    with _replaying():
+        del _kept[MOST_KEPT - 1 :]
         mirrored = freshness()
         impact = replay(base.policy if base else Policy(), candidate, _cluster(now - RECENT))
-    finally:
-        _turns.release()
     made = Preview(
         replay_id or secrets.token_hex(6), base.number if base else None, digests, now, mirrored, impact
     )
     _kept[:] = [made, *_kept[: MOST_KEPT - 1]]
     return made
+
+
+@contextmanager
+def _replaying() -> Iterator[None]:
+    if not _turn.acquire(timeout=LONGEST_WAIT_SECONDS):
+        raise Unavailable("Other previews are being worked out. Try again in a moment.")
+    gc.disable()  # it would search a replay's objects again and again, for cycles that they do not have
+    try:
+        yield
+    finally:
+        gc.enable()
+        _turn.release()
 
 
 def _cluster(since: datetime) -> Cluster:
@@ -90,11 +104,20 @@ def _cluster(since: datetime) -> Cluster:
 def _pods(since: datetime) -> Iterator[StoredPod]:
     ended_lately = ~Q(app_id="") & (Q(gone_at=None) | Q(gone_at__gte=since))
     columns = [
-        Cast(name, TextField()) if name in ("labels", "annotations") else name
+        Cast(name, TextField()) if name in ("created_at", "labels", "annotations") else name
         for name in StoredPod.__struct_fields__
     ]
     rows = Pod.objects.filter(Q(live=True) | ended_lately).values_list(*columns)
-    return itertools.starmap(StoredPod, rows.iterator(10_000))
+    return itertools.starmap(StoredPod, _streamed(rows))
+
+
+def _streamed(rows: QuerySet[Any, Any]) -> Iterator[tuple[Any, ...]]:
+    """With `iterator`, PostgreSQL stores the whole result first, and then rests whenever Python works."""
+    if connection.vendor != "postgresql":
+        yield from rows.iterator(ROWS_PER_FETCH)
+        return
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        yield from cursor.stream(*rows.query.sql_with_params(), size=ROWS_PER_FETCH)
 
 
 def describe_impact(candidate: Policy) -> str:

@@ -1,7 +1,6 @@
 """The cluster that is replayed, and its pods gathered into batches that admission cannot tell apart."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 
 import msgspec
 from msgspec import Struct
@@ -16,14 +15,14 @@ read_strings = msgspec.json.Decoder(dict[str, str]).decode
 
 
 class StoredPod(Struct, gc=False):
-    """Maps and specs stay JSON text, which is compared faster than it is decoded."""
+    """Times, maps and specs stay text, which is compared faster than it is decoded."""
 
     uid: str
     namespace: str
     name: str
     owner: str
     app_id: str  # empty unless YuniKorn schedules it
-    created_at: datetime
+    created_at: str  # in UTC and ISO order, so that it sorts as time does
     live: bool  # if not, it stands only for its application
     cpu: int
     memory: int
