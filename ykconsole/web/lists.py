@@ -91,8 +91,10 @@ class ListPage(TemplateView):
     def search(self, rows: Any, words: str) -> Any:
         if isinstance(rows, QuerySet):
             return containing(rows, self.search_fields, words)
-        fields, words = [operator.attrgetter(field) for field in self.search_fields], words.lower()
-        return [row for row in rows if any(words in str(field(row)).lower() for field in fields)]
+        # One text for each row, with a NUL between fields so that no match spans two.
+        fields, joined = operator.attrgetter(*self.search_fields), "\0".join(["%s"] * len(self.search_fields))
+        words = words.lower()
+        return [row for row in rows if words in (joined % fields(row)).lower()]
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         columns, rows, filters = self.get_columns(), self.get_rows(), None
@@ -147,7 +149,10 @@ def _sorted(rows: Any, columns: Sequence[Column], sort: str) -> Any:
     if isinstance(rows, QuerySet):
         # The key settles ties, so that no row appears on two pages.
         return rows.order_by(sort, "-pk" if descending else "pk")
-    return sorted(rows, key=lambda row: ((value := column.value_of(row)) is None, value), reverse=descending)
+    value_of = column.value_of
+    known = sorted([row for row in rows if value_of(row) is not None], key=value_of, reverse=descending)
+    blank = [row for row in rows if value_of(row) is None] if len(known) < len(rows) else []
+    return blank + known if descending else known + blank
 
 
 def _header(column: Column, sort: str) -> dict[str, Any]:
