@@ -45,5 +45,10 @@ def test_the_canonical_spelling_keeps_the_value(text):
         assert quantity.parse(str(parsed)).nanos == parsed.nanos
 
 
+@given(st.from_regex(r"[0-9]{1,12}(m|k|M|G|T|Ki|Mi|Gi|Ti|)", fullmatch=True))
+def test_whole_numbers_of_a_unit_have_the_thousandths_that_parsing_gives(text):
+    assert quantity.millis(text) * 10**6 == quantity.parse(text).nanos
+
+
 def test_memory_is_spelled_in_the_shorter_family_of_units():
     assert [quantity.format_memory(size) for size in (3 << 29, 10**9, 0)] == ["1536Mi", "1G", "0"]

@@ -55,9 +55,16 @@ def parse(text: str) -> Quantity:
     return Quantity(-nanos if sign == "-" else nanos, form)
 
 
+_USUAL_UNITS = {unit: parse(f"1{unit}").nanos // 10**6 for unit in ("m", "", "k", "M", "G", "Ki", "Mi", "Gi")}
+
+
 @functools.lru_cache(maxsize=16_384)
 def millis(text: str) -> int:
     """Thousandths, rounded up: the precision at which the API server stores every resource."""
+    digits = text.rstrip("mkKMGi")
+    # Nearly every quantity is a whole number of a usual unit, too small to be capped.
+    if len(digits) < 10 and digits.isascii() and digits.isdigit() and text[len(digits) :] in _USUAL_UNITS:
+        return int(digits) * _USUAL_UNITS[text[len(digits) :]]
     return -(-parse(text).nanos // 10**6)
 
 
