@@ -36,7 +36,8 @@ def _changes(path: str, field: str, old: Any, new: Any) -> Iterator[Change]:
         return
     if isinstance(old, Struct) and isinstance(new, Struct):
         for attribute, name in zip(old.__struct_fields__, old.__struct_encode_fields__, strict=True):
-            yield from _changes(join_path(path, name), name, getattr(old, attribute), getattr(new, attribute))
+            if (was := getattr(old, attribute)) != (becomes := getattr(new, attribute)):
+                yield from _changes(join_path(path, name), name, was, becomes)
     elif isinstance(old, dict) and isinstance(new, dict):
         for key in sorted({*old, *new}):
             yield from _changes(f"{path}.{key}", "", old.get(key), new.get(key))
