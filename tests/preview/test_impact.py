@@ -1,6 +1,7 @@
 """Impact on pages, in the API and in the terminal."""
 
 import csv
+import gc
 import html
 import re
 import threading
@@ -142,6 +143,22 @@ def test_a_draft_with_errors_is_not_replayed(client_as, api_as):
     assert "has an error to correct first" in client_as("viewer").get("/review/impact/").text
     assert api_as("viewer").get("/api/v1/draft/impact").status_code == 400
     assert "Correct the draft" in client_as("editor").get("/review/").text
+
+
+def test_only_the_last_replays_stay_in_memory(sample, client_as):
+    client = client_as("viewer")
+    for _ in range(impact.MOST_KEPT + 3):
+        client.get("/review/impact/")
+    assert sum(type(each) is impact.Preview for each in gc.get_objects()) == impact.MOST_KEPT
+
+
+def test_a_replay_that_fails_gives_up_its_turn_and_its_query(sample, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(impact, "replay", lambda _, __, cluster: next(cluster.pods) and 1 / 0)
+        with pytest.raises(ZeroDivisionError) as _held:  # as an error report holds it, while it queries
+            impact.preview(draft.read_draft())
+    assert gc.isenabled()
+    assert impact.preview(draft.read_draft()).impact.total.now.pods == Pod.objects.filter(live=True).count()
 
 
 def test_publishing_does_not_wait_for_busy_previews(sample, client_as, monkeypatch):

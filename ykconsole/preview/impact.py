@@ -4,13 +4,13 @@ import gc
 import itertools
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import Q, TextField
 from django.db.models.functions import Cast
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
@@ -35,6 +35,8 @@ KEPT_FOR, MOST_KEPT = timedelta(minutes=10), 3
 LONGEST_WAIT_SECONDS = 15
 ROWS_PER_FETCH = 1000
 LINES_SHOWN = 5
+
+Row = tuple[Any, ...]
 
 
 class Preview(Struct):
@@ -65,10 +67,10 @@ def preview(candidate: Policy, replay_id: str = "") -> Preview:
     _kept[:] = [kept for kept in _kept if now - kept.made_at < KEPT_FOR]
     if found := next((kept for kept in _kept if (kept.id, kept.digests) == (replay_id, digests)), None):
         return found
-    with _replaying():
-        del _kept[MOST_KEPT - 1 :]
+    # Until its rows are read or closed, a streamed query keeps the connection from all others.
+    with _replaying(), closing(_pod_rows(now - RECENT)) as rows:
         mirrored = freshness()
-        impact = replay(base.policy if base else Policy(), candidate, _cluster(now - RECENT))
+        impact = replay(base.policy if base else Policy(), candidate, _cluster(now - RECENT, rows))
     made = Preview(
         replay_id or secrets.token_hex(6), base.number if base else None, digests, now, mirrored, impact
     )
@@ -78,9 +80,13 @@ def preview(candidate: Policy, replay_id: str = "") -> Preview:
 
 @contextmanager
 def _replaying() -> Iterator[None]:
+    """Waits for a turn, and makes room in memory."""
     if not _turn.acquire(timeout=LONGEST_WAIT_SECONDS):
         raise Unavailable("Other previews are being worked out. Try again in a moment.")
-    gc.disable()  # it would search a replay's objects again and again, for cycles that they do not have
+    del _kept[MOST_KEPT - 1 :]
+    # A rendered page holds its replay in a cycle, and the collector, which counts objects, is in no hurry.
+    gc.collect()
+    gc.disable()  # a replay itself makes no cycles to look for
     try:
         yield
     finally:
@@ -88,34 +94,30 @@ def _replaying() -> Iterator[None]:
         _turn.release()
 
 
-def _cluster(since: datetime) -> Cluster:
+def _cluster(since: datetime, pod_rows: Iterable[Row]) -> Cluster:
     recent = Application.objects.filter(Q(finished_at=None) | Q(finished_at__gte=since), latest=True)
     queues = Queue.objects.values_list("path", "leaf", "managed", "used", "running_apps")
     return Cluster(
         site=live_site(),
         namespaces=mirror.namespaces(),
-        pods=_pods(since),
+        pods=itertools.starmap(StoredPod, pod_rows),
         quotas=quotas(),
         queues=[QueueUse(*row) for row in queues],
         placed=dict(recent.values_list("app_id", "queue")),
     )
 
 
-def _pods(since: datetime) -> Iterator[StoredPod]:
+def _pod_rows(since: datetime) -> Generator[Row, None, None]:
     ended_lately = ~Q(app_id="") & (Q(gone_at=None) | Q(gone_at__gte=since))
     columns = [
         Cast(name, TextField()) if name in ("created_at", "labels", "annotations") else name
         for name in StoredPod.__struct_fields__
     ]
     rows = Pod.objects.filter(Q(live=True) | ended_lately).values_list(*columns)
-    return itertools.starmap(StoredPod, _streamed(rows))
-
-
-def _streamed(rows: QuerySet[Any, Any]) -> Iterator[tuple[Any, ...]]:
-    """With `iterator`, PostgreSQL stores the whole result first, and then rests whenever Python works."""
     if connection.vendor != "postgresql":
         yield from rows.iterator(ROWS_PER_FETCH)
         return
+    # With `iterator`, PostgreSQL stores the whole result first, and then rests whenever Python works.
     with connection.cursor() as cursor, connection.wrap_database_errors:
         yield from cursor.stream(*rows.query.sql_with_params(), size=ROWS_PER_FETCH)
 

@@ -65,9 +65,14 @@ def gather(cluster: Cluster, before: Rules, after: Rules) -> dict[str, Home]:
         return Home(old, new, bool(keys), {})
 
     homes = {name: home_of(namespace) for name, namespace in cluster.namespaces.items()}
+    texts: dict[str, str] = {}
     for pod in cluster.pods:
         if (home := homes.get(pod.namespace)) is None:
             home = homes[pod.namespace] = home_of(Namespace(name=pod.namespace))
+        # Many batches have the same texts, and one copy of each is enough.
+        pod.spec = texts.setdefault(pod.spec, pod.spec)
+        pod.submitted = texts.setdefault(pod.submitted, pod.submitted)
+        pod.annotations = texts.setdefault(pod.annotations, pod.annotations)
         # Labels often number the pods of a workload, so they part a batch only where they may matter.
         labels = pod.labels if home.selects_pods or not pod.app_id else ""
         key = pod.app_id, pod.spec, pod.submitted, pod.annotations, labels
@@ -76,5 +81,5 @@ def gather(cluster: Cluster, before: Rules, after: Rules) -> dict[str, Home]:
         elif pod.created_at < batch.oldest.created_at:
             batch.oldest = pod
         if pod.live:
-            batch.members.append((pod.uid, pod.name, pod.owner))
+            batch.members.append((pod.uid, pod.name, texts.setdefault(pod.owner, pod.owner)))
     return homes

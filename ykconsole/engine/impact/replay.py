@@ -74,6 +74,7 @@ def replay(published: Policy, candidate: Policy, cluster: Cluster) -> Impact:
         quotas[quota.namespace].append(quota)
     for name in sorted(homes):
         tally.take(name, homes[name], quotas.get(name, []))
+        homes[name].batches.clear()  # so that the next rows take their place in memory
     impact.queues = [
         replace(totals, name=name)
         for name, totals in tally.queues.items()
@@ -106,9 +107,8 @@ class _Tally:
             before, after = self._size(pod, old, new)
             queue = self._count(batch, totals, before, after)
             if after.audits or before is not after:
-                self._list(
-                    batch, queue, before, after, new.enforced if new.enforced is not old.enforced else None
-                )
+                new_resizer = new.enforced if new.enforced is not old.enforced else None
+                self._list(batch, name, queue, before, after, new_resizer)
             if quotas:
                 charged.append(Charged(len(batch.members), pod.spec, before.footprint, after.footprint))
 
@@ -161,13 +161,19 @@ class _Tally:
         return queue
 
     def _list(
-        self, batch: Batch, queue: str, before: Sizing, after: Sizing, new_resizer: Resizer | None
+        self,
+        batch: Batch,
+        namespace: str,
+        queue: str,
+        before: Sizing,
+        after: Sizing,
+        new_resizer: Resizer | None,
     ) -> None:
         impact, pod = self.impact, batch.oldest
 
         def rows(override: str, old: Footprint, new: Footprint) -> list[PodChange]:
             return [
-                PodChange(uid, pod.namespace, name, owner, override, old, new, queue)
+                PodChange(uid, namespace, name, owner, override, old, new, queue)
                 for uid, name, owner in batch.members
             ]
 

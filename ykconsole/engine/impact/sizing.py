@@ -49,12 +49,12 @@ class Sizing(Struct, gc=False):
 
 
 class Sizer:
-    """It keeps an answer for every shape that it meets, so make one for each replay."""
+    """It remembers every override that it meets, so make one for each replay."""
 
     def __init__(self) -> None:
         self._resizers: dict[object, Resizer] = {}
         self._choices: dict[Choice, Choice] = {}
-        self._sizings: dict[tuple[str, Choice, bool], Sizing] = {}
+        self.size = functools.lru_cache(maxsize=16_384)(_size)
 
     def shared(self, choice: Choice) -> Choice:
         """One value for choices that mean the same, whichever policy and namespace they come from."""
@@ -67,15 +67,10 @@ class Sizer:
         settings = msgspec.json.encode(replace(resizer.override, **_UNSELECTIVE))
         return self._resizers.setdefault((settings, resizer.bounds), resizer)
 
-    def size(self, shape: str, choice: Choice, gang: bool) -> Sizing:
-        """Raises ValueError for a pod that is too absurd to resize."""
-        key = shape, choice, gang
-        if (found := self._sizings.get(key)) is None:
-            found = self._sizings[key] = _size(read_spec(shape), choice, _GANG if gang else {})
-        return found
 
-
-def _size(spec: Spec, choice: Choice, gang: Mapping[str, str]) -> Sizing:
+def _size(shape: str, choice: Choice, in_gang: bool) -> Sizing:
+    """Raises ValueError for a pod that is too absurd to resize."""
+    spec, gang = read_spec(shape), _GANG if in_gang else {}
     plan = plan_overrides(spec, gang, choice, 0)
     sizing = Sizing(footprint(spec, plan.wanted), plan.wanted)
     if (enforced := choice.enforced) and not plan.skipped:
@@ -112,15 +107,20 @@ def clamp_reasons(shape: str, resizer: Resizer) -> tuple[str, ...]:
     )
 
 
-@functools.lru_cache(maxsize=16_384)
 def _alone(sizes: Sizes) -> Footprint:
     """One container, with memory still in thousandths."""
     texts = msgspec.structs.astuple(sizes)
-    cpu, cpu_limit, memory, memory_limit = amounts = [millis(text) if text else 0 for text in texts]
+    cpu, cpu_limit = millis(sizes.cpu_request or "0"), millis(sizes.cpu_limit or "0")
+    memory, memory_limit = millis(sizes.memory_request or "0"), millis(sizes.memory_limit or "0")
     guaranteed = 0 < cpu == cpu_limit and 0 < memory == memory_limit
-    qos: QosClass = "Guaranteed" if guaranteed else "Burstable" if any(amounts) else "BestEffort"
+    asks = cpu or cpu_limit or memory or memory_limit
+    qos: QosClass = "Guaranteed" if guaranteed else "Burstable" if asks else "BestEffort"
     unset = () if all(texts) else tuple(n for n, text in zip(QUOTA_RESOURCES, texts, strict=True) if not text)
     return Footprint(cpu, memory, cpu_limit, memory_limit, qos, unset)
+
+
+# Pods that differ still share their sidecars.
+_among_others = functools.lru_cache(maxsize=4096)(_alone)
 
 
 def _together(spec: Spec, each: list[Footprint]) -> Footprint:
@@ -146,6 +146,6 @@ def footprint(spec: Spec, sizes: list[Sizes] | None = None) -> Footprint:
         sides = pod_totals(pod), pod_totals(pod, "limits")
         cpu, memory, cpu_limit, memory_limit = (side.get(name, 0) for side in sides for name in RESOURCES)
         return Footprint(cpu, memory, cpu_limit, memory_limit, qos_class(pod))
-    fine = _alone(sizes[0]) if len(sizes) == 1 else _together(spec, list(map(_alone, sizes)))
+    fine = _alone(sizes[0]) if len(sizes) == 1 else _together(spec, list(map(_among_others, sizes)))
     memory, memory_limit = -(-fine.memory // 1000), -(-fine.memory_limit // 1000)
     return Footprint(fine.cpu, memory, fine.cpu_limit, memory_limit, fine.qos, fine.unset)
