@@ -15,10 +15,11 @@ from benchmarks.bench_workloads import SIZES
 from benchmarks.big_cluster import PODS_PER_APPLICATION, SPEC, TEAMS, BigCluster
 from benchmarks.figures import Figure, median_ms
 from benchmarks.load import memory_mb
-from tests.support.processes import eventually
+from tests.support.processes import ROOT, eventually
 from tests.support.product import Product, policy
 from tests.support.services import Postgres
 from tests.workloads.stage import Stage
+from ykconsole.engine.quantity import whole
 from ykconsole.preview.forms import EXAMPLE
 
 # At the large size: 10,000 namespaces, 5,000 queues, 1,000 patterns and 200 overrides.
@@ -161,4 +162,8 @@ def measure(product: Product, url: str, console: Any) -> Iterator[Figure]:
     )
     children = Path(f"/proc/{console.child.pid}/task").glob("*/children")
     family = [console.child.pid, *(int(pid) for path in children for pid in path.read_text().split())]
-    yield Figure("peak memory of the console", max(memory_mb(pid, "VmHWM") for pid in family), "MB")
+    chart = yaml.safe_load((ROOT / "charts/ykconsole/values.yaml").read_text())
+    limit = whole(chart["console"]["resources"]["limits"]["memory"]) // 10**6
+    # The chart's limit covers all of the console's processes together.
+    peak = sum(memory_mb(pid, "VmHWM") for pid in family)
+    yield Figure("peak memory of the console, against the chart's limit", peak, "MB", limit)

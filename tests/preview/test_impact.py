@@ -152,10 +152,10 @@ def test_only_the_last_replays_stay_in_memory(sample, client_as):
     assert sum(type(each) is impact.Preview for each in gc.get_objects()) == impact.MOST_KEPT
 
 
-def test_a_replay_that_fails_gives_up_its_turn_and_its_query(sample, monkeypatch):
+def test_a_replay_that_fails_gives_up_its_turn(sample, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(impact, "replay", lambda _, __, cluster: next(cluster.pods) and 1 / 0)
-        with pytest.raises(ZeroDivisionError) as _held:  # as an error report holds it, while it queries
+        with pytest.raises(ZeroDivisionError):
             impact.preview(draft.read_draft())
     assert gc.isenabled()
     assert impact.preview(draft.read_draft()).impact.total.now.pods == Pod.objects.filter(live=True).count()

@@ -1,0 +1,38 @@
+"""PostgreSQL streams the pods to a replay, which SQLite does not."""
+
+import subprocess
+import sys
+
+from tests.support.processes import ROOT
+from tests.support.product import Product
+
+SCRIPT = """
+import ykconsole.wsgi
+from django.conf import settings
+from django.core.management import call_command
+from ykconsole.policy import draft
+from ykconsole.preview import impact
+from ykconsole.ui import demo
+from ykconsole.workloads.models import Pod
+
+call_command("migrate", verbosity=0)
+settings.DEMO, impact.ROWS_PER_FETCH = True, 7
+demo.seed()
+made = impact.preview(draft.read_draft()).impact
+assert made.resized and made.total.now.pods == Pod.objects.filter(live=True).count() > 7
+
+impact.replay = lambda _, __, cluster: next(cluster.pods) and 1 / 0
+try:
+    impact.preview(draft.read_draft())
+except ZeroDivisionError:
+    print("usable after a failure:", Pod.objects.exists())
+"""
+
+
+def test_a_replay_reads_every_pod_and_one_that_fails_frees_the_connection(postgres, tmp_path):
+    environment = Product(tmp_path, database_url=postgres.create_database()).environment()
+    command = [sys.executable, "-c", SCRIPT]
+    done = subprocess.run(
+        command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=180, check=False
+    )
+    assert "usable after a failure: True" in done.stdout, done.stderr
