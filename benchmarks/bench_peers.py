@@ -33,7 +33,7 @@ from ykconsole.engine.upstream import CRO_LABEL, CroSettings, with_cro
 
 NAMESPACES = [f"bench-{number}" for number in range(20)]
 SETTINGS = {"memoryRequestToLimitPercent": 50, "cpuRequestToLimitPercent": 25, "limitCPUToMemoryPercent": 200}
-# More distinct pods than any cache of ours holds, except where that would take gigabytes.
+# More distinct container sizes than our cache of them holds.
 DISTINCT_REVIEWS = {"small": 20_000, "spark": 10_000, "large": 1_500}
 ROUNDS = 3
 REGISTRATIONS = "/apis/admissionregistration.k8s.io/v1"

@@ -123,10 +123,10 @@ def load(webhook: Webhook, bodies: list[bytes], seconds: int = 2, **options: int
 def longest_delay(webhook: Webhook, bodies: list[bytes], work: Callable[[], object]) -> float:
     """The slowest of about 1,000 reviews a second, while the work is done."""
     with ThreadPoolExecutor(1) as pool:
-        done = pool.submit(lambda: (time.sleep(0.5), work()))
-        loads = [load(webhook, bodies, 3, connections=10, pause_ms=10)]
+        done = pool.submit(lambda: (time.sleep(1), work()))
+        loads = [load(webhook, bodies, 4, connections=10, pause_ms=10)]
         while not done.done():
-            loads.append(load(webhook, bodies, 1, connections=10, pause_ms=10))
+            loads.append(load(webhook, bodies, 2, connections=10, pause_ms=10))
         done.result()
     assert not any(each.errors for each in loads)
     return max(each.max_ms for each in loads)

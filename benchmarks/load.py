@@ -34,6 +34,15 @@ function done(summary, latency)
     latency:percentile(50), latency:percentile(99), latency.max))
 end
 """
+# Each connection first waits out the handshakes of all, which would otherwise be the slowest calls.
+PACING = """
+local calls = 0
+function delay()
+  calls = calls + 1
+  return math.random(0, 2 * %(pause)d) + (calls <= %(connections)d and %(settling)d or 0)
+end
+"""
+SETTLING_MS = 500
 
 
 @dataclass(frozen=True)
@@ -60,11 +69,12 @@ def drive(
 ) -> Load:
     """POST one-line JSON bodies over kept-alive HTTP/1.1 from the last core; `pin` the server to the first.
 
-    With `pause_ms`, each connection waits between calls, which offers about connections / pause reviews.
+    With `pause_ms`, each connection waits that long on average between calls, offering about connections / pause reviews.
     """
     with tempfile.TemporaryDirectory() as folder:
         script, lines = Path(folder, "load.lua"), Path(folder, "bodies")
-        script.write_text(SCRIPT + (f"function delay() return {pause_ms} end" if pause_ms else ""))
+        pacing = {"pause": pause_ms, "connections": connections, "settling": SETTLING_MS}
+        script.write_text(SCRIPT + (PACING % pacing if pause_ms else ""))
         lines.write_bytes(b"\n".join(bodies))
         wrk = [program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-s", str(script)]
         pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
@@ -73,7 +83,8 @@ def drive(
         spent = cpu_seconds(pid) - before
     reviews, duration, errors, *latencies = map(int, output.stdout.partition("RESULT")[2].split())
     p50, p99, longest = (latency / 1000 for latency in latencies)
-    return Load(reviews, duration / 1e6, errors, p50, p99, longest, spent)
+    sending = duration / 1e6 - (SETTLING_MS / 1000 if pause_ms else 0)
+    return Load(reviews, sending, errors, p50, p99, longest, spent)
 
 
 def pin(pid: int) -> None:

@@ -40,7 +40,7 @@ class Listener:
             chain, key = Path(folder, "tls.crt"), Path(folder, "tls.key")
             chain.write_bytes(pair.chain)
             key.write_bytes(pair.key)
-            threads = (1, 1, 1, 0, False)  # one for I/O, which also runs our callbacks
+            threads = (1, 1, 1, 0, False)  # one for I/O, and one that runs our callbacks
             backpressure = (MAX_CONNECTIONS, 10_000, 503)
             http = ("1", HTTP1Settings(header_read_timeout=IDLE_SECONDS * 1000), None, False, None)
             tls: tuple[object, ...] = (True, str(chain), str(key), None, "tls1.2", None, None, [], False)

@@ -1,7 +1,7 @@
 """From granian's RSGI callbacks to the views.
 
-An ordinary review is read, decided and answered on granian's I/O thread, with no task, timer or change of
-thread. That thread never waits: a body arrives by callback, and slow work goes to a pool.
+An ordinary review is decided and answered on granian's one callback thread, with no task or timer. That
+thread never waits: a body arrives by callback, and slow work goes to a pool.
 """
 
 from bisect import bisect_left
@@ -22,7 +22,7 @@ from webhook.state import State
 
 # The API server accepts 3 MiB in a write, and the review of an update holds the object twice.
 MAX_BODY_BYTES = 7 << 20
-# A larger body is counted against the budget as it arrives, and is decided off the I/O thread.
+# A larger body is counted against the budget as it arrives, and is decided off the callback thread.
 SMALL_BODY_BYTES = 256 << 10
 BUDGET_BYTES = 48 << 20
 MAX_HELD = 4000

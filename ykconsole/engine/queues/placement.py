@@ -20,8 +20,8 @@ from ykconsole.engine.queues.rules import Node, Rejected, Rule, Search, compile_
 from ykconsole.engine.queues.tree import default_partition, is_leaf, root_of, walk
 
 NO_RULE = "no placement rule matched"
-MAX_REMEMBERED = 2048
-MAX_REMEMBERED_BYTES = 2048
+MAX_REMEMBERED = 8192
+MAX_REMEMBERED_BYTES = 1024
 
 
 class Placement(Struct, frozen=True, gc=False):
