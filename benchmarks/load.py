@@ -69,7 +69,7 @@ def drive(
 ) -> Load:
     """POST one-line JSON bodies over kept-alive HTTP/1.1 from the last core; `pin` the server to the first.
 
-    With `pause_ms`, each connection waits that long on average between calls, offering about connections / pause reviews.
+    With `pause_ms`, the mean wait of a connection between calls, it offers about connections / pause reviews.
     """
     with tempfile.TemporaryDirectory() as folder:
         script, lines = Path(folder, "load.lua"), Path(folder, "bodies")
