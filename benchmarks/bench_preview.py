@@ -154,6 +154,13 @@ def measure(product: Product, url: str, console: Any) -> Iterator[Figure]:
     took = median_ms(lambda: product.call("POST", "policy/impact", one_change), 3)
     yield Figure("impact of a posted file that changes one override", took / 1000, "s", 5)
 
+    everything = product.call("GET", "draft")["policy"]
+    everything["spec"]["scheduler"]["partitions"][0]["placementrules"].pop(0)
+    took = median_ms(lambda: product.call("POST", "policy/impact", everything), 3)
+    yield Figure(
+        "impact of a file that changes every override, every quota and the rules", took / 1000, "s", 5
+    )
+
     with psycopg.connect(url, autocommit=True) as database:
         database.execute(MAKE_EVERY_POD_DIFFERENT)
         database.execute("VACUUM ANALYZE workloads_pod")

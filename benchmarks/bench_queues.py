@@ -111,7 +111,10 @@ def _placements(count: int, document: str, chance: random.Random) -> Iterator[Fi
     applications = [application_of(*details) for details in pods]
     for name, job in (
         ("Read a pod's application", lambda: [application_of(*details) for details in pods]),
-        ("Place a new application", lambda: [placer.place(application) for application in applications]),
+        (
+            "Place a new application, building the placer too",
+            lambda: list(map(Placer(config).place, applications)),
+        ),
         ("Place one seen before", lambda: [placer.place(applications[0]) for _ in applications]),
         ("Place one with reasons", lambda: [placer.place(application, []) for application in applications]),
     ):

@@ -8,10 +8,10 @@ from msgspec import Struct
 from ykconsole.engine.admission import MIRROR
 from ykconsole.engine.applications.admitted import application_id
 from ykconsole.engine.impact.cluster import Batch, Cluster, Home, StoredPod, read_strings
-from ykconsole.engine.impact.queues import placer_of
+from ykconsole.engine.impact.queues import paths_of, placer_of
 from ykconsole.engine.impact.report import ApplicationChange
 from ykconsole.engine.impact.sizing import read_spec
-from ykconsole.engine.objects import USER_INFO
+from ykconsole.engine.objects import TASK_GROUPS, USER_INFO
 from ykconsole.engine.queues.application import NOBODY, application_of, read_user
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.engine.routing import APP_ID
@@ -67,6 +67,7 @@ def place_all(
     old_placer = placer_of(old, cluster.queues) if old else None
     # With no scheduler section, the scheduler keeps the queues that it has.
     new_placer = placer_of(new, cluster.queues) if new and new != old else old_placer
+    same_paths = old and new and paths_of(old) == paths_of(new)
     identity_of = functools.cache(read_user)
     for app_id, placed in applications.items():
         home, pod, present = placed.home, placed.first, cluster.placed.get(app_id, "")
@@ -75,8 +76,9 @@ def place_all(
         is_seen = home.after.routed or (was_seen and not home.before.routed)
         placed.now = present
         placed.before, placed.after = present if was_seen else "", present if is_seen else ""
-        # Under the same queues and rules, an application that has a queue is taken to keep it.
-        if not new_placer or (present and was_seen and new_placer is old_placer):
+        # Under the same rules, tree and access lists, an application that has a queue is taken to keep it.
+        unmoved = new_placer is old_placer or (same_paths and TASK_GROUPS not in pod.annotations)
+        if not new_placer or (present and was_seen and unmoved):
             continue
 
         annotations = read_strings(pod.annotations)

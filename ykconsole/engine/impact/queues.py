@@ -29,6 +29,12 @@ def _tree(config: SchedulerConfig | None) -> dict[str, Queue]:
     return dict(walk(root_of(default_partition(config) or Partition()))) if config else {}
 
 
+def paths_of(config: SchedulerConfig) -> object:
+    """All that decides where an application lands, unless it is a gang, which must also fit its queue."""
+    queues = {name: (is_leaf(q), q.submitacl, q.adminacl) for name, q in _tree(config).items()}
+    return (default_partition(config) or Partition()).placementrules, queues
+
+
 def placer_of(config: SchedulerConfig, live: Sequence[QueueUse]) -> Placer:
     """A managed queue that the document lacks drains while it has work, and is otherwise removed."""
     configured = _tree(config)
