@@ -1,6 +1,7 @@
 """Reading, checking and writing a queue document, and placing applications with it."""
 
 import argparse
+import gc
 import json
 import random
 import tracemalloc
@@ -65,6 +66,7 @@ def queue_document(count: int, chance: random.Random) -> str:
 
 
 def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
+    gc.set_threshold(50_000, 20, 50)  # as in the console and the commands
     chance = random.Random(options.seed)
     for count in (500, 5_000):
         document = queue_document(count, chance)

@@ -19,7 +19,7 @@ from ykconsole.engine.impact.replay import replay
 from ykconsole.engine.impact.report import Demand
 from ykconsole.engine.impact.sizing import footprint
 from ykconsole.engine.manifests import read_manifests
-from ykconsole.engine.objects import LimitRangeItem, Namespace, Spec
+from ykconsole.engine.objects import TASK_GROUPS, LimitRangeItem, Namespace, Spec
 from ykconsole.engine.resources import pod_totals, qos_class
 from ykconsole.engine.site import Site
 
@@ -235,6 +235,15 @@ def test_a_scoped_quota_counts_only_its_own_pods(scope, inside, outside):
 
 def job(name, queue, spec, **options):
     return stored(pod("team", None, {"applicationId": name, "queue": queue}, limits=LIMITS), spec, **options)
+
+
+def test_a_lower_maximum_rejects_a_gang_that_no_longer_fits_and_moves_nothing_else():
+    old, new = (scheduling({"name": "a", "resources": {"max": {"vcore": cores}}}) for cores in ("10", "2"))
+    groups = json.dumps([{"name": "workers", "minMember": 4, "minResource": {"cpu": "1"}}])
+    gang = pod("team", None, {"applicationId": "gang", "queue": "root.a"}, {TASK_GROUPS: groups})
+    placed = dict.fromkeys(("gang", "plain"), "root.a")
+    impact = impact_of(old, new, [stored(gang, old), job("plain", "root.a", old)], placed=placed)
+    assert ([each.application for each in impact.rejections], impact.moves) == (["gang"], [])
 
 
 def test_applications_move_or_are_rejected_and_take_their_requests_along():
