@@ -75,14 +75,14 @@ def admit(request: Request, scope: Scope, steps: list[Step] | None = None) -> De
     exempt = MIRROR in annotations if kind == "Pod" else _is_a_controllers_replica_set(request, rules)
     new = _Creation(scope, target.spec or _NO_SPEC, labels, annotations, steps, Decision(), {}, {})
     new.stamp(request.user_info, claimed, exempt)
-    if is_ordinary_pod := kind == "Pod" and not exempt:
+    if is_ordinary_pod := kind == "Pod" and not exempt and target.spec is not None:
         if scope.routed:
             new.route()
         if scope.candidates:
             new.override(scope.candidates)
         elif not scope.namespace.known:
             new.decision.warnings.append(UNKNOWN_NAMESPACE)
-    elif kind == "Pod":
+    elif kind == "Pod" and exempt:
         _note(steps, "routing", "Mirror pods are left alone")
     if new.annotation_edits and not annotations_fit(annotations, new.annotation_edits):
         new.do_without_annotations(claimed)
