@@ -121,8 +121,8 @@ def _read_user(stamp: str) -> tuple[str, tuple[str, ...]]:
 _read_usual_user = lru_cache(maxsize=512)(_read_user)
 
 
-def _amounts(texts: Mapping[str, Any]) -> Amounts:
-    """Kubernetes' quantities under the scheduler's names. Raises ValueError or TypeError."""
+def _amounts(texts: Mapping[str, str]) -> Amounts:
+    """Kubernetes' quantities under the scheduler's names. Raises ValueError."""
     return {
         VCORE if name == "cpu" else name: (quantity.millis if name == "cpu" else quantity.whole)(text)
         for name, text in texts.items()
@@ -130,9 +130,11 @@ def _amounts(texts: Mapping[str, Any]) -> Amounts:
 
 
 def _annotated_amounts(texts: Any) -> Amounts:
+    """One bad value voids the annotation, and a number is one: the scheduler reads only strings."""
+    values = dict(texts) if type(texts) is tuple else {}
     try:
-        return _amounts(dict(texts)) if type(texts) is tuple else {}
-    except (ValueError, TypeError):  # one bad value voids the annotation
+        return _amounts(values) if all(type(text) is str for text in values.values()) else {}
+    except ValueError:
         return {}
 
 
