@@ -2,12 +2,16 @@
 
 import functools
 import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
+
+from ykconsole.engine.queues.amounts import VCORE, is_size
 
 BLANK = SafeString('<span class="text-body-secondary">&mdash;</span>')
 MAX_DIFF_LINES = 5000
@@ -107,6 +111,35 @@ def memory(size: int | None) -> str:
         if size
         else "0"
     )
+
+
+def amount(resource: str, value: float | None) -> str:
+    """Format an amount of any resource, in the scheduler's names and units, for display."""
+    if value is None:
+        return BLANK
+    if resource == VCORE:
+        return cpu(round(value))
+    return memory(round(value)) if is_size(resource) else _rounded(value)
+
+
+def resource_label(resource: str) -> str:
+    return {VCORE: "CPU", "memory": "Memory"}.get(resource, resource)
+
+
+def amounts(values: Mapping[str, float]) -> str:
+    """Format every resource that is not zero, such as `CPU 2 cores, nvidia.com/gpu 1`."""
+    names = [name for name in shown_resources([values]) if values.get(name)]
+    return ", ".join(f"{resource_label(name)} {amount(name, values[name])}" for name in names) or "Nothing"
+
+
+def shown_resources(all_amounts: Iterable[Mapping[str, float]], limit: int | None = None) -> list[str]:
+    """Return CPU, memory, and the other resources that these amounts have, the most common first.
+
+    A tenant can ask for resources of any name, so a table or a chart should give a `limit`.
+    """
+    counts = Counter(name for each in all_amounts for name, value in each.items() if value)
+    others = sorted(counts.keys() - {VCORE, "memory", "pods"}, key=lambda name: (-counts[name], name))
+    return [VCORE, "memory", *others][:limit]
 
 
 def _rounded(number: float) -> str:

@@ -57,7 +57,7 @@ def format_amount(name: str, amount: int) -> str:
     """Format an amount in its shortest exact form."""
     if name == VCORE:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and _is_size(name):
+    if amount and is_size(name):
         suffix, scale = next(item for item in _LARGEST_FIRST if amount % item[1] == 0)
         return f"{amount // scale}{suffix}"
     return str(amount)
@@ -67,7 +67,7 @@ def describe_number(name: str, amount: int) -> str:
     """Format an amount for a sentence: cores as a decimal, and awkward sizes rounded."""
     if name == VCORE:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
-    if _is_size(name):
+    if is_size(name):
         exact = quantity.format_memory(amount)
         return exact if len(exact) <= 6 or amount < 2**30 else f"{amount / 2**30:,.2f}Gi"
     return str(amount)
@@ -82,7 +82,7 @@ def describe_request(asked: Amounts) -> str:
     return " and ".join(parts) or "a pod slot"
 
 
-def _is_size(name: str) -> bool:
+def is_size(name: str) -> bool:
     return name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")
 
 
