@@ -21,7 +21,7 @@ EXPECTED = {
         openid_connect_login openid_connect_callback
     """,
     ("viewer", "viewer"): """
-        explain:explain api:explain api:file-impact api:file-impact-list
+        explain:explain api:explain api:file-impact api:file-impact-list api:file-diff
         accounts:password api:password
         accounts:token-add accounts:token-revoke api:token-list api:token-detail
     """,
@@ -29,7 +29,7 @@ EXPECTED = {
     ("admin", "admin"): """
         delivery:adopt-cluster
         accounts:users accounts:user accounts:user-add accounts:user-delete api:user-list api:user-detail
-        accounts:audit api:auditentry-list
+        accounts:audit api:auditentry-list api:user-reset-password
     """,
 }
 NEEDS = {name: needs for needs, names in EXPECTED.items() for name in names.split()}

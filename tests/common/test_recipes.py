@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.processes import ROOT, program
-from tests.support.product import COMMAND, Product, policy
+from tests.support.product import COMMAND, Product
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def follow(product, page, containing, *words, token="", status=0, **variables):
     (script,) = (
         block.replace("http://127.0.0.1:8000", product.url) for block in blocks if containing in block
     )
-    variables |= {"CONSOLE": product.url, "TOKEN": token, "COMMIT": "abc123", "no_proxy": "*"}
+    variables |= {"CONSOLE": product.url, "TOKEN": token, "no_proxy": "*"}
     result = subprocess.run(
         ["sh", "-ec", f'ykconsole() {{ {shlex.join(COMMAND)} "$@"; }}\n{script}', "sh", *words],
         capture_output=True,
@@ -42,24 +42,6 @@ def follow(product, page, containing, *words, token="", status=0, **variables):
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result.stderr if status else result.stdout
-
-
-def test_the_gitops_script_previews_publishes_waits_and_can_be_run_again(product):
-    wanted = policy(overrides=[{"name": "half", "memoryRequestToLimitPercent": 50}])
-    (product.folder / "policy.yaml").write_text(json.dumps(wanted, indent=1))
-    before = product.call("GET", "revisions")["results"]
-    viewer, editor = token_of(product, "viewer"), token_of(product, "editor")
-    # With no cluster, nothing can be checked.
-    stopped = follow(product, "api.md", "policy/impact", "publish", token=editor, status=1)
-    assert "The verdict is unknown" in stopped
-    follow(product, "api.md", "policy/impact", token=viewer, ACCEPT="unknown")
-    assert product.call("GET", "revisions")["results"] == before
-
-    for _ in range(2):
-        follow(product, "api.md", "policy/impact", "publish", token=editor, ACCEPT="unknown")
-        newest, *older = product.call("GET", "revisions")["results"]
-        assert (newest["message"], older) == ("commit abc123", before)
-    assert product.call("GET", "policy") == wanted
 
 
 def test_the_example_raises_a_quota(product):

@@ -10,6 +10,7 @@ from ykconsole.clients.replicas import Replica, write_replica
 from ykconsole.delivery import status, tasks
 from ykconsole.delivery.models import LoadReport, Target, TaskRun
 from ykconsole.engine.policy import published
+from ykconsole.policy.models import Revision
 
 
 @pytest.fixture
@@ -39,6 +40,10 @@ def report(environment):
     return write
 
 
+def has_loaded(number):
+    return status.states_of(Revision.objects.all())[number].loaded_at is not None
+
+
 def test_a_revision_is_loaded_once_every_ready_replica_has_it(work, report, environment):
     old, new = publish(), publish(scheduler=queues("a"))
     now = status.current()
@@ -53,10 +58,10 @@ def test_a_revision_is_loaded_once_every_ready_replica_has_it(work, report, envi
     report("dead", old, seconds_ago=300)
     now = work()
     assert (now.state, now.cause) == ("written", "Not yet loaded by webhook replica b.")
-    assert not status.has_loaded(2)
+    assert not has_loaded(2)
     report("b", new)
     assert work().state == "loaded"
-    assert (status.has_loaded(1), status.has_loaded(2)) == (False, True)
+    assert (has_loaded(1), has_loaded(2)) == (False, True)
 
 
 def test_a_replicas_complaint_is_the_cause(work, report):
@@ -86,7 +91,7 @@ def test_loaded_needs_a_recent_call_and_is_stuck_after_a_while_without(
     report("a", publish(), started_at=started_at, reached_at=reached_at, reach_error=error)
     now = work()
     assert (now.state, now.cause, now.stuck) == expected
-    assert status.has_loaded(1) == (now.state == "loaded")
+    assert has_loaded(1) == (now.state == "loaded")
 
 
 def test_only_a_live_and_ready_replica_can_vouch_for_the_call(work, report):

@@ -11,11 +11,10 @@ from django.db import OperationalError, connection
 from django.utils import timezone
 
 from benchmarks.big_cluster import SPEC, BigCluster
+from tests.cli.test_commands import run
 from tests.workloads.stage import encode
 from ykconsole.changes import impact
-from ykconsole.cli.cluster import _format_status
 from ykconsole.clients.scheduler_replies import read_applications
-from ykconsole.delivery import status
 from ykconsole.engine.admission.overrides.record import RECORD_ANNOTATION
 from ykconsole.engine.policy.document import Policy
 from ykconsole.policy.models import Revision
@@ -399,5 +398,5 @@ def test_nothing_reads_complete_while_an_item_is_set_aside(stage, cluster, look,
     ]
     assert api.get("/api/v1/draft/impact").json()["mirror"]["setAside"]["counts"] == {"application": 1}
     assert "incomplete: 1 item set aside" in impact.describe_impact(POLICY)
-    assert r"application <b>\x1b[2J: malformed" in _format_status(status.current(), set_aside_summary())
+    assert r"application <b>\x1b[2J: malformed" in run("status").stdout
     assert gauge("items_set_aside")["application"] == 1

@@ -19,12 +19,14 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
 from ykconsole.accounts.models import User
-from ykconsole.accounts.roles import UNAUTHENTICATED, Actor, Role, actor_of, require_role
+from ykconsole.accounts.roles import COMMAND_LINE, UNAUTHENTICATED, Actor, Role, actor_of, require_role
 from ykconsole.accounts.tokens import find_token
 from ykconsole.common.errors import error_response, is_api_request
 from ykconsole.common.peer import peer_address
 from ykconsole.common.probes import MetricsView
 
+# A key of the WSGI environment. Only a command sets it, for a request in its own process. No header can.
+IS_COMMAND_LINE = "ykconsole.command_line"
 # Django's `login_not_required` decorator cannot be used for this, because DRF puts it on all of its views.
 PUBLIC_ROUTES = {
     "common:health",
@@ -85,6 +87,8 @@ def actor_for(user: User, request: HttpRequest) -> Actor:
 
 
 def _authenticate(request: HttpRequest) -> Actor:
+    if request.META.get(IS_COMMAND_LINE) is True:
+        return COMMAND_LINE
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer" and is_api_request(request):
         token = find_token(secret.strip())

@@ -75,7 +75,7 @@ def create_first_admin() -> str | None:
 
 
 @transaction.atomic
-def reset_password(username: str = FIRST_ADMIN) -> str:
+def reset_password(username: str = FIRST_ADMIN, actor: Actor = COMMAND_LINE) -> str:
     """Activate the user and return a new random password for them.
 
     The user `admin` is also given the admin role, and is created if it does not exist.
@@ -83,9 +83,9 @@ def reset_password(username: str = FIRST_ADMIN) -> str:
     password = secrets.token_urlsafe(15)
     role = Role.ADMIN if username == FIRST_ADMIN else None
     if user := User.objects.filter(username=username).first():
-        update_user(user, COMMAND_LINE, role=role, is_active=True, password=password)
+        update_user(user, actor, role=role, is_active=True, password=password)
     elif role:
-        create_user(username, role, password, COMMAND_LINE)
+        create_user(username, role, password, actor)
     else:
         raise Invalid([Problem("", f"There is no user named {username}.")])
     return password

@@ -111,10 +111,12 @@ def cluster_warnings(published: Policy, candidate: Policy) -> list[Problem]:
     return [*check_critical_pods(published, candidate).warnings, *risk_warnings(risks)]
 
 
-def describe_impact(candidate: Policy) -> str:
+def describe_impact(candidate: Policy, replay_id: str = "") -> str:
     """Return a short description of the candidate's impact, for a terminal."""
     warnings = check_critical_pods(published_policy(), candidate).warnings
-    return "\n".join([_describe_replay(preview(candidate)), *(f"Warning: {warning}" for warning in warnings)])
+    return "\n".join(
+        [_describe_replay(preview(candidate, replay_id)), *(f"Warning: {warning}" for warning in warnings)]
+    )
 
 
 def _describe_replay(result: Preview) -> str:

@@ -3,6 +3,7 @@
 import click
 
 from ykconsole.cli import options
+from ykconsole.cli.connection import connect, refuse_server, refused_server_options, target_options
 from ykconsole.cli.options import option
 from ykconsole.cli.startup import load_django, open_database
 
@@ -12,8 +13,10 @@ DJANGO_COMMANDS_WITHOUT_DATABASE = ("check", "help", "makemigrations", "version"
 
 @click.command()
 @options.data_dir
+@refused_server_options
 def migrate() -> None:
     """Create or upgrade the database's tables. Several may run at once."""
+    refuse_server()
     open_database(upgrade=True)
     click.echo("The database is up to date.")
 
@@ -27,32 +30,33 @@ def token() -> None:
 @click.argument("name")
 @option("--role", type=click.Choice(["viewer", "editor", "admin"]), required=True)
 @option("--days", type=click.IntRange(0), default=90, help="Until it expires; 0 for never.")
-@options.data_dir
+@target_options
 def create(name: str, role: str, days: int) -> None:
     """Print a new token, for `Authorization: Bearer`."""
-    open_database()
-    from ykconsole.accounts.tokens import create_token
+    from ykconsole.clients.console_replies import Secret
 
-    click.echo(create_token(name, role, days=days or None)[1])
+    order = {"name": name, "role": role, "days": days or None, "service": True}
+    click.echo(connect().call("POST", "tokens", Secret, json=order).secret)
 
 
 @click.command("reset-password")
 @click.argument("name", default="admin")
-@options.data_dir
+@target_options
 def reset_password(name: str) -> None:
     """Print a new password for NAME (default: admin, who is created if missing)."""
-    open_database()
-    from ykconsole.accounts import users
+    from ykconsole.clients.console_replies import Password
 
-    click.echo(users.reset_password(name))
+    click.echo(connect().call("POST", "users/reset-password", Password, json={"username": name}).password)
 
 
 @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, type=click.UNPROCESSED)
+@refused_server_options
 def django(words: tuple[str, ...]) -> None:
     """Run one of Django's own commands, such as makemigrations or shell."""
     from ykconsole.cli import installation
 
+    refuse_server()
     if installation.is_missing() and (not words or words[0] in DJANGO_COMMANDS_WITHOUT_DATABASE):
         installation.use_temporary_folder()
     load_django()

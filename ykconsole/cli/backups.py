@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from ykconsole.cli import options
+from ykconsole.cli.connection import refuse_server, refused_server_options
 from ykconsole.cli.options import option
 from ykconsole.cli.startup import load_django
 
@@ -14,8 +15,10 @@ from ykconsole.cli.startup import load_django
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
 @options.data_dir
+@refused_server_options
 def backup(file: str) -> None:
     """Copy the SQLite database to FILE, or with - to standard output. ykconsole can keep running."""
+    refuse_server()
     from ykconsole.backup import files, saving
     from ykconsole.cli import installation
 
@@ -42,8 +45,10 @@ def backup(file: str) -> None:
 @click.argument("file", type=options.FILE)
 @option("--replace", is_flag=True, help="Go ahead even if the database has revisions or accounts.")
 @options.data_dir
+@refused_server_options
 def restore(file: str, replace: bool) -> None:
     """Load a SQLite backup into the database, which may be PostgreSQL. ykconsole can keep running."""
+    refuse_server()
     if file == "-" and sys.stdin.isatty():
         raise click.UsageError("standard input is a terminal. Redirect it, and run `kubectl exec` without -t")
     if file != "-" and (log := Path(f"{Path(file).resolve()}-wal")).exists() and log.stat().st_size:

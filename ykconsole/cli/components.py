@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from ykconsole.cli import options
+from ykconsole.cli.connection import refuse_server, refused_server_options
 from ykconsole.cli.options import PORT, option, setting
 from ykconsole.cli.startup import checked_environment, close_database, open_database
 
@@ -45,6 +46,7 @@ component_options = options.together(
     setting("--replica-name", metavar="NAME", help="The webhook's.  [default: host name and port]"),
     setting("--console-processes", type=click.IntRange(1, 64), default=1),
     options.data_dir,
+    refused_server_options,
 )
 
 
@@ -69,6 +71,7 @@ def up(demo: bool) -> None:
     """Run the console, the webhook and the worker together."""
     from ykconsole.cli.supervisor import free_address, is_listening, supervise
 
+    refuse_server(even_variable=not demo)
     if demo:
         _enter_demo()
     environment = checked_environment()
@@ -150,6 +153,7 @@ def console() -> None:
     from ykconsole.cli.supervisor import free_address, stop_with_parent
     from ykconsole.config.env_vars import require_shared_secret_key
 
+    refuse_server()
     if not stop_with_parent():  # under `up` it is the only console
         require_shared_secret_key()
     address = free_address(_option_value("bind"), int(_option_value("port")), "--port")
@@ -166,6 +170,7 @@ def webhook(unregister_on_exit: bool) -> None:
     from webhook.options import WebhookOptions
     from ykconsole.cli.supervisor import stop_was_requested, stop_with_parent
 
+    refuse_server(even_variable=False)
     stop_with_parent()
     _require_cluster_to_register()
     excluded = (name.strip() for name in _option_value("webhook-exclude-namespaces").split(","))
@@ -193,6 +198,7 @@ def worker(beat: bool, lane: str | None) -> None:
     """Deliver revisions and follow the cluster."""
     from ykconsole.cli.supervisor import stop_with_parent, supervise
 
+    refuse_server()
     if lane is None:
         _check_cluster()
         options.export("beat", str(beat))
@@ -211,6 +217,7 @@ def beat() -> None:
     """Send the periodic ticks, for workers that run with --no-beat."""
     from ykconsole.cli.serving import serve_beat
 
+    refuse_server()
     serve_beat()
 
 

@@ -48,7 +48,7 @@ def missing_error() -> click.ClickException:
         f"there is no ykconsole database at {file}.",
         "- To use an installation, give its --data-dir, or set YKCONSOLE_DATABASE_URL.",
         *([f"- To use the demo, give --data-dir {demo}"] if (demo / file.name).exists() else []),
-        "- With only a token, as in a pipeline, call the console's REST API, such as PUT /api/v1/policy.",
+        "- To work through a console's REST API, as in a pipeline, give --server and a token.",
         "- To start a new installation, run `ykconsole up` or `ykconsole migrate`.",
     ]
     return click.ClickException("\n".join(lines))

@@ -4,16 +4,42 @@ from typing import Any
 
 import click
 
-from ykconsole.cli import administration, backups, cluster, components, offline, publishing
+from ykconsole.cli import (
+    administration,
+    backups,
+    cluster,
+    components,
+    connection,
+    offline,
+    options,
+    publishing,
+)
 from ykconsole.config.garbage_collection import tune_for_throughput
+
+# What to do about a refusal, by its code in the API.
+ADVICE = {
+    "unpublished_edits": "To discard, add --discard-draft.",
+    "disruptive": "To go ahead, add --allow-disruption.",
+    "precondition_failed": "Someone has published since the verdict was reached. Run the command again.",
+    "nothing_to_adopt": "If YuniKorn runs elsewhere, ykconsole needs --yunikorn-namespace.",
+}
 
 
 def _user_message(error: Exception) -> str | None:
     """Return the message for a failure that the user can correct, or None for a bug."""
+    from ykconsole.clients.console import ConsoleError
     from ykconsole.engine.problems import Invalid
 
-    if isinstance(error, Invalid):  # checked first, so that the offline commands never load Django
-        return str(error)
+    # These come first, so that a command that works offline or through a console never loads Django.
+    match error:
+        case click.ClickException() | click.exceptions.Exit() | click.Abort():
+            return None
+        case BrokenPipeError():  # Click ends quietly on this, as in `ykconsole export | head`
+            return None
+        case ConsoleError():
+            return f"{error} {ADVICE.get(error.code, '')}".rstrip()
+        case Invalid() | OSError():
+            return str(error)
 
     import sqlite3
 
@@ -23,27 +49,14 @@ def _user_message(error: Exception) -> str | None:
     from webhook.options import StartupError
     from ykconsole.backup.checks import BackupError
     from ykconsole.clients.kubernetes import ClusterError
-    from ykconsole.common.errors import Disruptive, RequestRefused, UnpublishedEdits
+    from ykconsole.common.errors import RequestRefused
 
     match error:
-        case UnpublishedEdits():
-            return f"{error} To discard, add --discard-draft."
-        case Disruptive():
-            return f"{error} To go ahead, add --allow-disruption."
         case OperationalError() | sqlite3.DatabaseError():
             return f"cannot use the database: {error}"
         case DatabaseError():
             return f"the database refused: {error}"
-        case BrokenPipeError():  # Click ends quietly on this, as in `ykconsole export | head`
-            return None
-        case (
-            RequestRefused()
-            | BackupError()
-            | ClusterError()
-            | StartupError()
-            | ImproperlyConfigured()
-            | OSError()
-        ):
+        case RequestRefused() | BackupError() | ClusterError() | StartupError() | ImproperlyConfigured():
             return str(error)
     return None
 
@@ -57,13 +70,14 @@ class RootGroup(click.Group):
         except Exception as error:
             if (message := _user_message(error)) is None:
                 raise
-            raise click.ClickException(message) from None
+            raise click.ClickException(options.printable(message)) from None
 
 
 @click.group(
     cls=RootGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(package_name="ykconsole", prog_name="ykconsole")
+@connection.server_options
 def main() -> None:
     """Console, REST API and admission webhook for Kubernetes clusters that run Apache YuniKorn.
 

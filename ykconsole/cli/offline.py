@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import click
 
 from ykconsole.cli import options
+from ykconsole.cli.connection import connect, refuse_server_when_offline, target_options
 from ykconsole.cli.options import option
-from ykconsole.cli.startup import checked_environment, open_database
+from ykconsole.cli.startup import checked_environment
 
 if TYPE_CHECKING:
     from ykconsole.engine.forecast.explain import Explanation, Part
@@ -38,7 +39,7 @@ def validate(files: tuple[str, ...]) -> None:
     help="Where it is submitted, if FILE does not say.",
 )
 @options.output
-@options.data_dir
+@target_options
 def explain(
     file: str,
     policy: tuple[str, ...],
@@ -55,33 +56,35 @@ def explain(
     """
     import msgspec
 
+    from ykconsole.engine.forecast import explain as engine
     from ykconsole.engine.yaml.manifests import read_workload
 
     if policy and draft:
         raise click.UsageError("give --policy or --draft, not both")
     subject, *sources = options.read_files([file, *policy])
-    manifests, namespace = read_workload(*subject), pod_namespace or ""
+    namespace = pod_namespace or ""
     if sources:
-        from ykconsole.engine.forecast import explain as engine
+        refuse_server_when_offline()
         from ykconsole.engine.forecast.cluster import ClusterView
         from ykconsole.engine.policy.document import Policy
         from ykconsole.engine.policy.files import apply_files
 
+        manifests = read_workload(*subject)
         file_policy, warnings = apply_files(Policy(), sources)
         options.warn(warnings)
         explanation = engine.explain(
             manifests, file_policy, 0, ClusterView(checked_environment().deployment), user, group, namespace
         )
+        body = msgspec.json.encode(explanation)
     else:
-        open_database()
-        from ykconsole.explain.live import explain_live
-
-        explanation = explain_live(manifests, user, group, namespace, draft)
-    click.echo(
-        msgspec.json.format(msgspec.json.encode(explanation))
-        if output == "json"
-        else _format_explanation(explanation)
-    )
+        console = connect()
+        query = {"user": user, "group": group, "namespace": namespace, "policy": draft and "draft"}
+        body = console.fetch("POST", "explain", query, files=[subject])
+        explanation = console.decode(body, engine.Explanation)
+    if output == "json":
+        options.echo_json(body)
+    else:
+        click.echo(options.printable(_format_explanation(explanation)))
 
 
 def _format_explanation(explanation: "Explanation") -> str:

@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # This stops an endless stream. It is above the engine's limit, so that the engine reports a file that is too
 # large.
 MAX_BYTES_READ = 32 << 20
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def variable_of(name: str) -> str:
@@ -109,4 +110,15 @@ def _read(name: str) -> bytes:
 
 def warn(warnings: Iterable[object]) -> None:
     for warning in warnings:
-        click.echo(f"Warning: {warning}", err=True)
+        click.echo(printable(f"Warning: {warning}"), err=True)
+
+
+def printable(text: str) -> str:
+    """Return the text with its control characters escaped. Users choose names, and a terminal obeys those."""
+    return _CONTROL_CHARACTER.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def echo_json(content: bytes) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(content))

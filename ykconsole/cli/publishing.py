@@ -1,21 +1,36 @@
-"""Commands that read or change the policy in the database. The worker delivers the result."""
+"""Commands that read or change the policy. The worker delivers the result."""
 
 import time
 from typing import TYPE_CHECKING
 
 import click
 
-from ykconsole.cli import options
+from ykconsole.cli import markdown, options
+from ykconsole.cli.connection import connect, target_options
 from ykconsole.cli.options import option
-from ykconsole.cli.startup import open_database
 
 if TYPE_CHECKING:
-    from ykconsole.changes.publishing import PublishOutcome
+    from ykconsole.clients.console import ConsoleClient
+    from ykconsole.clients.console_replies import Comparison, Published
+
+DIFFERENCES_STATUS, VERDICT_STATUS = 3, 4
+FAILING_VERDICTS = {"harmful": ("harmful",), "unknown": ("harmful", "unknown")}
+MAX_DEFAULT_MESSAGE_LENGTH = 500
+REVISION = click.IntRange(1, 2**31 - 1)
 
 wait_options = options.together(
     option("--wait", is_flag=True, help="Return once the revision is loaded; fail with the cause if not."),
     option("--timeout", type=click.FloatRange(0), default=60, metavar="SECONDS", help="For --wait."),
 )
+fail_on_option = option(
+    "--fail-on",
+    type=click.Choice(list(FAILING_VERDICTS)),
+    help=f"Exit with {VERDICT_STATUS} on this verdict or a worse one.",
+)
+
+
+class VerdictFailed(click.ClickException):
+    exit_code = VERDICT_STATUS
 
 
 @click.command()
@@ -24,152 +39,156 @@ wait_options = options.together(
 @options.message
 @options.discard_draft
 @options.allow_disruption
+@fail_on_option
 @wait_options
-@options.data_dir
+@target_options
 def apply(
     files: tuple[str, ...],
     draft: bool,
     message: str,
     discard_draft: bool,
     allow_disruption: bool,
+    fail_on: str | None,
     wait: bool,
     timeout: float,
 ) -> None:
     """Publish a Policy, OpenShift's overrides, a queues.yaml, or YuniKorn's ConfigMaps or Helm values."""
+    from ykconsole.clients.console_replies import Comparison, Draft, Published
+
     if draft and wait:
         raise click.UsageError("--draft publishes nothing, so there is nothing to --wait for")
-    sources = options.read_files(files)
-    open_database()
-    from ykconsole.accounts.roles import COMMAND_LINE
-    from ykconsole.changes import publishing
-
+    if draft and fail_on:
+        raise click.UsageError("--draft publishes nothing, so there is no verdict to --fail-on")
+    sources, console = options.read_files(files), connect()
     if draft:
-        _apply_to_draft(sources, discard_draft)
+        edits = {"edits": "discard" if discard_draft else "keep"}
+        options.warn(console.call("PUT", "draft", Draft, query=edits, files=sources).problems)
+        click.echo("Saved in the draft. Nothing is published.")
         return
-    message = message or f"Apply {', '.join(name for name, _ in sources)}"[: publishing.MAX_MESSAGE_LENGTH]
-    _report_outcome(
-        publishing.apply_files(sources, COMMAND_LINE, message, discard_draft, allow_disruption), wait, timeout
-    )
+    judged_against = ""
+    if fail_on:
+        comparison = console.call("POST", "policy/diff", Comparison, files=sources)
+        _check_verdict(comparison, fail_on, f" Nothing is published.\n{comparison.impact}")
+        judged_against = comparison.base_digest
+    query = {
+        "message": message or f"Apply {', '.join(name for name, _ in sources)}"[:MAX_DEFAULT_MESSAGE_LENGTH],
+        "discard_draft": discard_draft,
+        "allow_disruption": allow_disruption,
+    }
+    published = console.call("PUT", "policy", Published, query=query, files=sources, if_match=judged_against)
+    _report_outcome(console, published, wait, timeout)
 
 
-def _apply_to_draft(sources: list[tuple[str, bytes]], discard: bool) -> None:
-    from ykconsole.accounts.roles import COMMAND_LINE
-    from ykconsole.delivery.drift import raise_if_edits_lost
-    from ykconsole.engine.policy.files import apply_files
-    from ykconsole.policy import draft
-
-    with draft.locked():
-        if discard:
-            draft.discard_draft(COMMAND_LINE)
-        policy, warnings = apply_files(draft.read_draft(), sources)
-        raise_if_edits_lost(policy)
-        draft.replace_draft(policy, COMMAND_LINE)
-    options.warn(warnings)
-    click.echo("Saved in the draft. Nothing is published.")
+def _check_verdict(comparison: "Comparison", fail_on: str | None, detail: str = "") -> None:
+    if fail_on and comparison.verdict in FAILING_VERDICTS[fail_on]:
+        raise VerdictFailed(options.printable(f"the verdict is {comparison.verdict}.{detail}"))
 
 
 @click.command()
-@click.argument("number", metavar="N", type=click.IntRange(1, 2**31 - 1))
+@click.argument("number", metavar="N", type=REVISION)
 @options.message
 @options.discard_draft
 @options.allow_disruption
 @wait_options
-@options.data_dir
+@target_options
 def rollback(
     number: int, message: str, discard_draft: bool, allow_disruption: bool, wait: bool, timeout: float
 ) -> None:
     """Publish revision N again, as a new revision."""
-    open_database()
-    from ykconsole.accounts.roles import COMMAND_LINE
-    from ykconsole.changes import publishing
+    from ykconsole.clients.console_replies import Published
 
-    _report_outcome(
-        publishing.rollback(number, COMMAND_LINE, discard_draft, message, allow_disruption=allow_disruption),
-        wait,
-        timeout,
-    )
+    order = {
+        "rollbackTo": number,
+        "message": message,
+        "discardDraft": discard_draft,
+        "allowDisruption": allow_disruption,
+    }
+    console = connect()
+    _report_outcome(console, console.call("POST", "revisions", Published, json=order), wait, timeout)
 
 
-def _report_outcome(outcome: "PublishOutcome", wait: bool, timeout: float) -> None:
-    options.warn(outcome.warnings)
-    revision = outcome.revision
-    click.echo(f"Published {revision}." if outcome.created else f"Unchanged: this is {revision}.")
+def _report_outcome(console: "ConsoleClient", published: "Published", wait: bool, timeout: float) -> None:
+    options.warn(published.warnings)
+    revision = f"revision {published.number}"
+    click.echo(f"Published {revision}." if published.created else f"Unchanged: this is {revision}.")
     if wait:
-        _wait_until_loaded(revision.number, timeout)
+        _wait_until_loaded(console, published.number, timeout)
         click.echo(f"Loaded {revision}.")
 
 
-def _wait_until_loaded(number: int, timeout: float) -> None:
-    from ykconsole.delivery import status
+def _wait_until_loaded(console: "ConsoleClient", number: int, timeout: float) -> None:
+    from ykconsole.clients.console import ConsoleUnavailable
 
     started, last_cause = time.monotonic(), ""
     while True:
-        delivery, waited = status.current(), time.monotonic() - started
-        if delivery.revision != number:
-            if status.has_loaded(number):
-                return
-            raise click.ClickException(
-                f"revision {delivery.revision} replaced revision {number} before it loaded"
-            )
-        if delivery.state == "loaded" and not delivery.stale:
+        try:
+            cause = _why_not_loaded(console, number)
+        except ConsoleUnavailable as error:  # delivery goes on while a console restarts
+            cause = f"Its state is not known: {error}"
+        if cause is None:
             return
-        if delivery.stuck or waited >= timeout:
-            when = "" if delivery.stuck else f" after {timeout:g} s"
-            raise click.ClickException(f"revision {number} is not loaded{when}. {delivery.cause}")
-        if waited > 2 and delivery.cause != last_cause:
-            click.echo(last_cause := delivery.cause, err=True)
+        cause, waited = options.printable(cause), time.monotonic() - started
+        if waited >= timeout:
+            raise click.ClickException(f"revision {number} is not loaded after {timeout:g} s. {cause}")
+        if waited > 2 and cause != last_cause:
+            click.echo(last_cause := cause, err=True)
         time.sleep(0.05 if waited < 2 else 0.25)
+
+
+def _why_not_loaded(console: "ConsoleClient", number: int) -> str | None:
+    """Return what the revision waits for, or None if it is loaded. Raise if waiting will not help."""
+    from ykconsole.clients.console_replies import Page, RevisionState, Status
+
+    status = console.call("GET", "status", Status)
+    if status.revision != number:
+        recent = console.call("GET", "status/revisions", Page[RevisionState]).results
+        if RevisionState(number, "loaded") in recent:
+            return None
+        raise click.ClickException(f"revision {status.revision} replaced revision {number} before it loaded")
+    if status.state == "loaded" and not status.stale:
+        return None
+    if status.stuck:
+        raise click.ClickException(options.printable(f"revision {number} is not loaded. {status.cause}"))
+    return status.cause
 
 
 @click.command()
 @options.files
-@option("--exit-code", is_flag=True, help="Exit with 3 if there are differences.")
-@options.data_dir
-def diff(files: tuple[str, ...], exit_code: bool) -> None:
+@option("--exit-code", is_flag=True, help=f"Exit with {DIFFERENCES_STATUS} if there are differences.")
+@fail_on_option
+@option("-o", "--output", type=click.Choice(["text", "markdown", "json"]), default="text")
+@target_options
+def diff(files: tuple[str, ...], exit_code: bool, fail_on: str | None, output: str) -> None:
     """Show what `apply` would change, and its impact on the cluster's pods."""
-    sources = options.read_files(files)
-    open_database()
-    from ykconsole.changes.impact import describe_impact
-    from ykconsole.engine.policy.diff import unified
-    from ykconsole.engine.policy.files import apply_files
-    from ykconsole.policy import signals
-    from ykconsole.policy.published import published_revision
+    from ykconsole.clients.console_replies import Comparison
 
-    newest = published_revision()
-    before = newest.policy
-    after, warnings = apply_files(before, sources)
-    options.warn(warnings)
-    if before == after:
+    sources, console = options.read_files(files), connect()
+    body = console.fetch("POST", "policy/diff", files=sources)
+    comparison = console.decode(body, Comparison)
+    options.warn(comparison.warnings)
+    if output == "json":
+        options.echo_json(body)
+    elif output == "markdown":
+        click.echo(markdown.format_comparison(comparison).encode())
+    elif comparison.changed:
+        click.echo(options.printable(f"{comparison.unified}\n{comparison.impact}"))
+    else:
         click.echo("No changes.", err=True)
-        return
-    signals.publishing.send(None, policy=after)  # fail where `apply` would
-    click.echo(unified(before, after, str(newest), "files"), nl=False)
-    click.echo(f"\n{describe_impact(after)}")
-    if exit_code:
-        raise click.exceptions.Exit(3)
+    _check_verdict(comparison, fail_on)
+    if exit_code and comparison.changed:
+        raise click.exceptions.Exit(DIFFERENCES_STATUS)
 
 
 @click.command()
 @option("--draft", is_flag=True, help="Print the draft.")
-@option("--revision", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Print an earlier revision.")
-@options.data_dir
+@option("--revision", type=REVISION, metavar="N", help="Print an earlier revision.")
+@target_options
 def export(draft: bool, revision: int | None) -> None:
     """Print the published policy as YAML."""
     if draft and revision:
         raise click.UsageError("give --draft or --revision, not both")
-    open_database()
-    from ykconsole.engine.policy.files import to_yaml
-    from ykconsole.policy.draft import read_draft
-    from ykconsole.policy.models import Revision
-    from ykconsole.policy.published import published_policy
-
-    if revision is None:
-        policy = read_draft() if draft else published_policy()
-    elif found := Revision.objects.filter(number=revision).first():
-        policy = found.policy
-    else:
-        raise click.ClickException(f"there is no revision {revision}")
-    click.echo(to_yaml(policy).encode(), nl=False)
+    query = {"published": not draft, "revision": revision}
+    click.echo(connect().fetch("GET", "export", query, accept="application/yaml"), nl=False)
 
 
 COMMANDS = [apply, diff, export, rollback]

@@ -20,6 +20,7 @@ class RequestRefused(Exception):
     """The base class of errors whose message is shown to the user, on pages and in the API."""
 
     status = 400
+    code = ""  # names a refusal that an API client can act on
 
 
 class Conflict(RequestRefused):
@@ -31,9 +32,13 @@ class Conflict(RequestRefused):
 class UnpublishedEdits(Conflict):
     """The action would discard edits of the draft, so the user must confirm it first."""
 
+    code = "unpublished_edits"
+
 
 class Disruptive(Conflict):
     """The action would kill running pods, so the user must agree to it first."""
+
+    code = "disruptive"
 
     def __init__(self, kills: str) -> None:
         super().__init__(f"This would kill running pods, and needs your consent. {kills}")
@@ -43,6 +48,7 @@ class PreconditionFailed(Conflict):
     """`If-Match` names a version that is no longer current."""
 
     status = 412
+    code = "precondition_failed"
 
 
 class Unavailable(RequestRefused):
@@ -79,10 +85,10 @@ def is_api_request(request: HttpRequest) -> bool:
 
 
 def error_response(
-    request: HttpRequest, status: int, detail: str, problems: Sequence[Problem] = ()
+    request: HttpRequest, status: int, detail: str, problems: Sequence[Problem] = (), code: str = ""
 ) -> HttpResponse:
     if is_api_request(request) or "HX-Request" in request.headers:
-        body = msgspec.json.encode({"detail": detail, "errors": problems})
+        body = msgspec.json.encode({"detail": detail, "errors": problems} | ({"code": code} if code else {}))
         return HttpResponse(body, status=status, content_type="application/json")
     context = {"status": status, "title": HTTPStatus(status).phrase, "detail": detail, "problems": problems}
     return HttpResponse(render_to_string("common/error.html", context, request), status=status)

@@ -5,12 +5,12 @@ API routes are named `api:<name>`.
 
 from django.urls import include, path
 
-APPS_WITH_API = ["changes", "explain", "delivery", "workloads", "policy", "accounts"]
+APPS_WITH_API = ["dashboard", "changes", "explain", "delivery", "workloads", "policy", "accounts"]
 
 api = [path("", include(f"ykconsole.{app}.api.urls")) for app in APPS_WITH_API]
 urlpatterns = [
     path("api/v1/", include((api, "api"))),
-    *(path("", include(f"ykconsole.{app}.urls")) for app in ("dashboard", *APPS_WITH_API, "common")),
+    *(path("", include(f"ykconsole.{app}.urls")) for app in (*APPS_WITH_API, "common")),
     path("", include("ykconsole.accounts.signin_urls")),
 ]
 

@@ -31,6 +31,8 @@ RESOURCE_OVERRIDES_PATH = f"/apis/{GROUP}/v1/resourceoverrides"
 class NothingToAdopt(Conflict):
     """The cluster has neither YuniKorn's settings nor any of OpenShift's overrides."""
 
+    code = "nothing_to_adopt"
+
 
 class Adoption(Struct):
     adopted: list[str]  # what was found, in words

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
-from ykconsole.common.errors import Conflict, UnpublishedEdits
+from ykconsole.common.errors import Conflict
 from ykconsole.delivery import status
 from ykconsole.delivery.models import POLICY, QUEUES, OverwriteApproval, Target
 from ykconsole.delivery.partitions import partitions_dropped
@@ -19,7 +19,7 @@ from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy import draft
 from ykconsole.policy.models import Revision
-from ykconsole.policy.published import newest_revision, published_policy, published_revision
+from ykconsole.policy.published import newest_revision, published_revision
 from ykconsole.policy.signals import replacing_queues
 
 
@@ -137,7 +137,7 @@ def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_
     `seen` maps target names to content hashes. The caller must hold the draft's lock.
     """
     if not discard_draft:
-        raise_if_edits_lost(policy)
+        draft.raise_if_edits_lost(policy)
     problems = draft.replace_draft(policy, actor, allow_errors=True)
     first = published_revision().number + 1
     for name, semantic_hash in seen.items():
@@ -146,23 +146,6 @@ def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_
                 target=name, semantic_hash=semantic_hash, from_revision=first, is_adoption=True
             ).save()
     return problems
-
-
-def raise_if_edits_lost(successor: Policy) -> None:
-    """Raise if making `successor` the draft would change a setting that has an unpublished edit."""
-    published, edited = published_policy(), draft.read_draft()
-
-    def with_ancestors(path: str) -> set[str]:
-        return {path[:end] for end, character in enumerate(f"{path}.") if character in ".[ "}
-
-    replaced = {change.path for change in diff.changes(edited, successor)}
-    touched = {ancestor for path in replaced for ancestor in with_ancestors(path)}
-    edits = (change.path for change in diff.changes(published, edited))
-    if lost := [path for path in edits if path in touched or with_ancestors(path) & replaced]:
-        raise UnpublishedEdits(
-            f"This would replace unpublished edits of the draft ({', '.join(lost[:3])}). "
-            "Publish them first, or choose to discard them."
-        )
 
 
 def cancel_adoptions(**_: Any) -> None:

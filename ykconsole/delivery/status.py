@@ -239,10 +239,6 @@ def states_of(revisions: Iterable[Revision]) -> dict[int, RevisionState]:
     return states
 
 
-def has_loaded(number: int) -> bool:
-    return _furthest_state(number, list(Delivery.objects.filter(revision=number))).state == "loaded"
-
-
 def _furthest_state(number: int, deliveries: list[Delivery]) -> RevisionState:
     """Return the furthest state that the revision reached at all of its targets."""
     needed = [delivery for delivery in deliveries if delivery.semantic_hash]

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
-from ykconsole.common.errors import Conflict
+from ykconsole.common.errors import Conflict, UnpublishedEdits
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy, canonical_policy, digest
 from ykconsole.engine.policy.files import apply_files
@@ -132,10 +132,29 @@ def replace_draft(
     return problems
 
 
-def import_files(files: Files, actor: Actor) -> list[Problem]:
+def raise_if_edits_lost(successor: Policy) -> None:
+    """Raise if making `successor` the draft would change a setting that has an unpublished edit."""
+    published, edited = published_policy(), read_draft()
+
+    def with_ancestors(path: str) -> set[str]:
+        return {path[:end] for end, character in enumerate(f"{path}.") if character in ".[ "}
+
+    replaced = {change.path for change in diff.changes(edited, successor)}
+    touched = {ancestor for path in replaced for ancestor in with_ancestors(path)}
+    edits = (change.path for change in diff.changes(published, edited))
+    if lost := [path for path in edits if path in touched or with_ancestors(path) & replaced]:
+        raise UnpublishedEdits(
+            f"This would replace unpublished edits of the draft ({', '.join(lost[:3])}). "
+            "Publish them first, or choose to discard them."
+        )
+
+
+def import_files(files: Files, actor: Actor, keep_edits: bool = False) -> list[Problem]:
     """Merge into the draft any files that `ykconsole apply` accepts, and return the warnings."""
     with locked() as draft:
         policy, warnings = apply_files(draft.policy, files)
+        if keep_edits:
+            raise_if_edits_lost(policy)
         replace_draft(policy, actor)
     return warnings
 

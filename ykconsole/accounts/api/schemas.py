@@ -29,6 +29,11 @@ class UserSerializer(StrictSerializer):
         return users.update_user(instance, actor_of(self.context["request"]), **validated_data)
 
 
+class PasswordResetSerializer(StrictSerializer):
+    username = serializers.CharField(max_length=150)
+    password = serializers.CharField(read_only=True, help_text="Shown only this once.")
+
+
 class TokenSerializer(StrictSerializer):
     id = serializers.IntegerField(read_only=True)
     name = serializers.CharField(max_length=100)

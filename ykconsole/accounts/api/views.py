@@ -1,6 +1,7 @@
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -10,6 +11,7 @@ from ykconsole.accounts.api.schemas import (
     AuditEntrySerializer,
     CallerSerializer,
     NewTokenSerializer,
+    PasswordResetSerializer,
     PasswordSerializer,
     TokenSerializer,
     UserSerializer,
@@ -35,6 +37,15 @@ class UserViewSet(viewsets.ModelViewSet[User]):
 
     def perform_destroy(self, instance: User) -> None:
         users.delete_user(instance, actor_of(self.request))
+
+    @extend_schema(request=PasswordResetSerializer, responses=PasswordResetSerializer)
+    @action(detail=False, methods=["post"], url_path="reset-password")
+    def reset_password(self, request: Request) -> Response:
+        """Activate a user and give them a random password. `admin` is created, or made an admin again."""
+        serializer = PasswordResetSerializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        name = serializer.validated_data["username"]
+        return Response({"username": name, "password": users.reset_password(name, actor_of(request))})
 
 
 class TokenViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Token]):

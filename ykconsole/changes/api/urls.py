@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from ykconsole.changes.api.views import impact, published, revisions
+from ykconsole.changes.api.views import comparison, impact, published, revisions
 
 router = SimpleRouter(trailing_slash=False)
 router.register("revisions", revisions.RevisionViewSet, "revision")
@@ -16,6 +16,7 @@ urlpatterns = [
         impact.RollbackImpactListApiView.as_view(),
         name="rollback-impact-list",
     ),
+    path("policy/diff", comparison.FileComparisonApiView.as_view(), name="file-diff"),
     path("policy/impact", impact.FileImpactApiView.as_view(), name="file-impact"),
     path("policy/impact/<slug:name>", impact.FileImpactListApiView.as_view(), name="file-impact-list"),
     *router.urls,

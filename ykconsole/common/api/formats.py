@@ -1,7 +1,7 @@
 """Reading and writing request and response bodies."""
 
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
 import msgspec
 import yaml
@@ -11,10 +11,17 @@ from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
+from ykconsole.clients.console import FILES_MEDIA_TYPE
 from ykconsole.engine.problems import Invalid, Problem, join_path
 from ykconsole.engine.yaml.nodes import MAX_DEPTH, MAX_VALUES
 
 TOO_DEEP_MESSAGE = f"The body is nested more than {MAX_DEPTH} levels deep."
+MAX_FILES = 10_000
+
+_FileName = Annotated[str, msgspec.Meta(max_length=4096, pattern=r"^[^\x00]*\Z")]
+_PACKED_FILES: msgspec.msgpack.Decoder[list[tuple[str, bytes]]] = msgspec.msgpack.Decoder(
+    Annotated[list[tuple[_FileName, bytes]], msgspec.Meta(min_length=1, max_length=MAX_FILES)]
+)
 
 
 class JsonParser(BaseParser):
@@ -100,5 +107,11 @@ class YamlRenderer(BaseRenderer):
 
 
 def body_as_files(request: Request) -> list[tuple[str, bytes]]:
-    """Return the request body as a list of one unnamed file."""
-    return [("", request.data if isinstance(request.data, bytes) else b"")]
+    """Return the files in the request's body. Unless it is a pack of files, it is one unnamed file."""
+    body = request.data if isinstance(request.data, bytes) else b""
+    if request.content_type != FILES_MEDIA_TYPE:
+        return [("", body)]
+    try:
+        return _PACKED_FILES.decode(body)
+    except ValueError as error:
+        raise ParseError(f"The body is not an array of [name, content] files: {error}") from None

@@ -15,10 +15,11 @@ _msgspec_components: dict[str, Any] = {}
 
 
 class Error(msgspec.Struct):
-    """Why a request failed. `errors` names each field at fault."""
+    """Why a request failed. `errors` names each field at fault. Some conflicts have a `code`."""
 
     detail: str
     errors: list[Problem]
+    code: str = ""
 
 
 def schema_of(body_type: Any) -> dict[str, Any]:

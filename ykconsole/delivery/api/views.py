@@ -23,13 +23,6 @@ def _validated_data(serializer_class: type[StrictSerializer], request: Request) 
     return serializer.validated_data
 
 
-class StatusApiView(APIView):
-    @extend_schema(responses=schema_of(status.DeliveryStatus))
-    def get(self, request: Request) -> Response:
-        """Where the newest revision stands at each target and replica, and the worker's health."""
-        return Response(status.current())
-
-
 class RevisionStateListApiView(APIView):
     query_serializers = {"get": PageQuery}
 

@@ -1,6 +1,7 @@
 """The explain endpoint. It changes nothing."""
 
 from drf_spectacular.utils import extend_schema
+from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -27,6 +28,8 @@ class ExplainApiView(APIView):
     )
     def post(self, request: Request) -> Response:
         """What would happen to the workloads in the body. It may also hold their Namespace and its limits."""
-        query, [(_, content)] = validated_query(request), body_as_files(request)
-        manifests, is_draft = read_workload("", content), query["policy"] == "draft"
+        query, (file, *others) = validated_query(request), body_as_files(request)
+        if others:
+            raise ParseError("Send one file.")
+        manifests, is_draft = read_workload(*file), query["policy"] == "draft"
         return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], is_draft))

@@ -129,7 +129,16 @@ class DraftSettings(Struct):
     identity: Identity
 
 
+class ImportQuery(Query):
+    edits = serializers.ChoiceField(
+        ["replace", "keep", "discard"],
+        default="replace",
+        help_text="`keep` answers 409 if the file would replace an edit. `discard` drops all edits first.",
+    )
+
+
 class ExportQuery(Query):
+    revision = serializers.IntegerField(required=False, min_value=1, help_text="This revision's policy.")
     published = serializers.BooleanField(default=False, help_text="The published policy, not the draft.")
     queues = serializers.BooleanField(default=False, help_text="Only the scheduler section: a queues.yaml.")
 

@@ -23,6 +23,7 @@ from ykconsole.policy.api.schemas import (
     DraftReport,
     DraftSettings,
     ExportQuery,
+    ImportQuery,
     as_policy_file,
     json_body,
     merge_patch,
@@ -32,6 +33,7 @@ from ykconsole.policy.models import version_of
 from ykconsole.policy.published import (
     published_policy,
     published_revision,
+    revision_or_404,
 )
 from ykconsole.policy.serialization import queues_yaml, settings_fields
 
@@ -44,6 +46,7 @@ class PolicySchemaApiView(APIView):
 
 
 class DraftApiView(APIView):
+    query_serializers = {"put": ImportQuery}
     parser_classes = [DocumentParser]
     costly_methods = {"PUT"}
     renderer_classes = [JsonRenderer, YamlRenderer]
@@ -56,12 +59,14 @@ class DraftApiView(APIView):
     @extend_schema(request=POLICY_FILE_BODIES, parameters=[IF_MATCH], responses={200: schema_of(DraftReport)})
     def put(self, request: Request) -> Response:
         """Lay a file over the draft. Nothing is published."""
-        files = body_as_files(request)
+        files, edits = body_as_files(request), validated_query(request)["edits"]
         with draft.locked() as row:
             check_if_match(request, row.digest)
+            if edits == "discard":
+                draft.discard_draft(actor_of(request))
             # Build the report under the lock, so that its digest is that of this import and not of a later
             # edit.
-            return self.report(draft.import_files(files, actor_of(request)))
+            return self.report(draft.import_files(files, actor_of(request), edits == "keep"))
 
     @extend_schema(parameters=[IF_MATCH], responses={204: None})
     def delete(self, request: Request) -> Response:
@@ -124,7 +129,10 @@ class ExportApiView(APIView):
     def get(self, request: Request) -> Response:
         """The draft or the published policy as a YAML file."""
         query = validated_query(request)
-        policy = published_policy() if query["published"] else draft.read_draft()
+        if "revision" in query:
+            policy = revision_or_404(query["revision"]).policy
+        else:
+            policy = published_policy() if query["published"] else draft.read_draft()
         return Response(queues_yaml(policy) if query["queues"] else to_yaml(policy))
 
 
