@@ -1,8 +1,10 @@
-"""Formats changes in CPU and memory for the pages and the terminal."""
+"""Formats changes in requests for the pages and the terminal."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ykconsole.common import html
+from ykconsole.common.resource_columns import other_names, resource_lines
 from ykconsole.engine.forecast.impact.report import Demand
 
 
@@ -23,6 +25,18 @@ def cpu_span(before: Demand, after: Demand) -> str:
 
 def memory_span(before: Demand, after: Demand) -> str:
     return _span(html.memory, before.memory, after.memory)
+
+
+def other_spans(before: Demand, after: Demand) -> dict[str, str]:
+    """Return the span of each resource besides CPU and memory."""
+    return {
+        name: _span(partial(html.amount, name), before.other.get(name, 0), after.other.get(name, 0))
+        for name in other_names([before.other, after.other])
+    }
+
+
+def other_span_lines(before: Demand, after: Demand) -> str:
+    return resource_lines(other_spans(before, after))
 
 
 def cpu_change(millis: int) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ykconsole.changes.critical_pods import check_critical_pods
-from ykconsole.changes.formatting import cpu_change, cpu_span, memory_change, memory_span
+from ykconsole.changes.formatting import cpu_change, cpu_span, memory_change, memory_span, other_spans
 from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common.html import format_count
 from ykconsole.config.garbage_collection import free_cycles
@@ -126,6 +126,7 @@ def _describe_replay(result: Preview) -> str:
         f"{format_count(impact.applications, 'application')}, were they created again:",
         f"  CPU requests: {cpu_span(total.before, total.after)} ({cpu_change(total.cpu_change)})",
         f"  Memory requests: {memory_span(total.before, total.after)} ({memory_change(total.memory_change)})",
+        *(f"  {name} requests: {span}" for name, span in other_spans(total.before, total.after).items()),
     ]
     for listing in IMPACT_LISTS.values():
         if listing.label and (rows := listing.rows(impact)):

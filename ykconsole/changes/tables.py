@@ -11,7 +11,9 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
+from ykconsole.changes.formatting import other_span_lines
 from ykconsole.common import html
+from ykconsole.common.resource_columns import amount_column, other_names, other_resources_column
 from ykconsole.common.tables import Column
 from ykconsole.engine.forecast.impact import report
 from ykconsole.engine.forecast.impact.result import Impact
@@ -67,6 +69,18 @@ class ImpactList:
                 rows = [row for row in rows if getattr(row, name) == wanted]
         return rows
 
+    def columns_for(self, impact: Impact, as_csv: bool) -> list[Column]:
+        """Return the columns, with the other resources that the rows have after the last amount."""
+        rows = self.rows(impact)
+        if self.row_type is report.Totals:
+            others = _other_totals_columns(rows, as_csv)
+        elif issubclass(self.row_type, report.PodOutcome):
+            others = _other_pod_columns(rows, as_csv)
+        else:
+            return list(self.columns)
+        end = 1 + max(index for index, column in enumerate(self.columns) if column.numeric)
+        return [*self.columns[:end], *others, *self.columns[end:]]
+
     def lines(self, rows: Sequence[Any], count: int) -> list[str]:
         """Return up to `count` lines of text that stand for the rows."""
         if self.summary:
@@ -90,6 +104,25 @@ def _amounts(*states: tuple[str, str]) -> list[Column]:
         for title, resource in (("CPU", "cpu"), ("Memory", "memory"))
         for label, state in states
     ]
+
+
+def _other_totals_columns(rows: Sequence[report.Totals], as_csv: bool) -> list[Column]:
+    names = other_names(demand.other for row in rows for demand in (row.now, row.before, row.after))
+    if names and not as_csv:
+        return [Column("Other resources", None, lambda row: other_span_lines(row.before, row.after))]
+    return [
+        amount_column(f"{name} {state}", name, operator.attrgetter(f"{state}.other"))
+        for name in names
+        for state in ("now", "before", "after")
+    ]
+
+
+def _other_pod_columns(rows: Sequence[report.PodOutcome], as_csv: bool) -> list[Column]:
+    other = operator.attrgetter("other")
+    names = other_names(filter(None, map(other, rows)))
+    if names and not as_csv:
+        return [other_resources_column(other)]
+    return [amount_column(name, name, other) for name in names]
 
 
 def _text(label: str, field: str) -> Column:

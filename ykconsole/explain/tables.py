@@ -1,8 +1,11 @@
 """Columns and cells of the namespace list."""
 
+from operator import attrgetter
+
 from django.urls import reverse
 
 from ykconsole.common import html
+from ykconsole.common.resource_columns import amount_column, other_resources_column
 from ykconsole.common.tables import Column
 from ykconsole.engine.admission.compiled_policy import NamespacePolicy
 from ykconsole.engine.queues.application import PARENT_QUEUE
@@ -39,3 +42,8 @@ NAMESPACE_COLUMNS = (
     Column("CPU requests", "load.cpu", lambda row: html.cpu(row.load.cpu), numeric=True),
     Column("Memory requests", "load.memory", lambda row: html.memory(row.load.memory), numeric=True),
 )
+OTHER_REQUESTS_COLUMN = other_resources_column(attrgetter("other"), "Other requests")
+
+
+def other_request_columns(resources: list[str]) -> list[Column]:
+    return [amount_column(f"{name} requests", name, attrgetter("other")) for name in resources]

@@ -15,3 +15,6 @@ draft_discarded = Signal()
 # Sent with `old` and `new` scheduler sections before the live queues are replaced without the user's consent
 # to disruption. A receiver vetoes it by raising `Disruptive`.
 replacing_queues = Signal()
+
+# Sent when a form offers resources. A receiver returns the amounts that the cluster's nodes have in all.
+offering_resources = Signal()

@@ -26,7 +26,7 @@ from ykconsole.engine.forecast.controllers import CONTROLLERS
 from ykconsole.engine.k8s.objects import NamespaceInfo
 from ykconsole.engine.k8s.quotas import Quota
 from ykconsole.engine.k8s.scheduling import read_constraints
-from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to
+from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to, other_resources
 from ykconsole.workloads import mirror
 from ykconsole.workloads.freshness import Freshness, freshness
 from ykconsole.workloads.models import (
@@ -70,6 +70,15 @@ def _requests(pods: QuerySet[Pod], *keys: str) -> dict[tuple[str, ...], Amounts]
     totals = {tuple(key): {"pods": count, VCORE: cpu, "memory": size} for *key, count, cpu, size in sums}
     for *key, extra, count in pods.exclude(extra="").values_list(*keys, "extra").annotate(count=Count("*")):
         add_to(totals.setdefault(tuple(key), {}), read_extra(extra), count)
+    return totals
+
+
+def other_requests_by_namespace(pods: QuerySet[Pod]) -> dict[str, Amounts]:
+    """Add up what the pods ask for of the resources besides CPU and memory."""
+    totals: dict[str, Amounts] = {}
+    shapes = pods.exclude(extra="").values_list("namespace", "extra").annotate(count=Count("*"))
+    for namespace, extra, count in shapes:
+        add_to(totals.setdefault(namespace, {}), other_resources(read_extra(extra)), count)
     return totals
 
 
@@ -212,9 +221,13 @@ class MirroredCluster(cluster.ClusterView, ExitStack):
         return list(spanning.values_list("namespaces", flat=True).distinct())
 
     def requests_by_namespace(self) -> Mapping[str, Amounts]:
-        sums = Pod.objects.filter(live=True, oversized=False).values_list("namespace")
-        rows = sums.annotate(count=Count("*"), cpus=Sum("cpu"), bytes=Sum("memory"))
-        return {name: {"pods": count, VCORE: cpu, "memory": size} for name, count, cpu, size in rows}
+        pods = Pod.objects.filter(live=True, oversized=False)
+        rows = pods.values_list("namespace").annotate(count=Count("*"), cpus=Sum("cpu"), bytes=Sum("memory"))
+        others = other_requests_by_namespace(pods)
+        return {
+            name: {"pods": count, VCORE: cpu, "memory": size, **others.get(name, {})}
+            for name, count, cpu, size in rows
+        }
 
     def requests_by_node(self) -> Mapping[str, Amounts]:
         return {node: asked for (node,), asked in _requests(Pod.objects.filter(ON_NODE), "node").items()}

@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from django.db.models import Count
+
 from ykconsole.engine.k8s import objects
 from ykconsole.engine.k8s.quotas import Quota
-from ykconsole.workloads.models import LimitRange, Namespace, ResourceQuota, Source
+from ykconsole.engine.queues.amounts import Amounts, add_to
+from ykconsole.workloads.models import LimitRange, Namespace, Node, ResourceQuota, Source
 
 
 def namespaces(names: Collection[str] | None = None) -> dict[str, objects.NamespaceInfo]:
@@ -22,6 +25,13 @@ def namespaces(names: Collection[str] | None = None) -> dict[str, objects.Namesp
         )
         for name, labels, annotations in rows.values_list("name", "labels", "annotations")
     }
+
+
+def total_allocatable(**_: object) -> Amounts:
+    total: Amounts = {}
+    for allocatable, nodes in Node.objects.values_list("allocatable").annotate(nodes=Count("*")):
+        add_to(total, allocatable, nodes)
+    return total
 
 
 def sources() -> dict[str, Source]:

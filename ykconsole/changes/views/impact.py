@@ -99,7 +99,7 @@ class ImpactListView(TableView):
         return super().get(request)
 
     def get_columns(self) -> Sequence[Column]:
-        return self.listing.columns
+        return self.listing.columns_for(self.preview.impact, self.request.GET.get("format") == "csv")
 
     def get_rows(self) -> list[Any]:
         return self.listing.rows(self.preview.impact, self.request.GET)

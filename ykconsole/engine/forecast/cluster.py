@@ -13,7 +13,7 @@ from ykconsole.engine.forecast.controllers import CONTROLLERS
 from ykconsole.engine.k8s.objects import NamespaceInfo
 from ykconsole.engine.k8s.quotas import Quota
 from ykconsole.engine.k8s.scheduling import Constraints, Taint
-from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to
+from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to, other_resources
 from ykconsole.engine.queues.leaves import LiveQueue
 from ykconsole.engine.queues.model import PartitionConfig, QueueConfig, SchedulerConfig
 from ykconsole.engine.queues.placement import Placer
@@ -93,6 +93,11 @@ class StoredPod(Struct, gc=False):
     @property
     def owner_kind(self) -> str:
         return self.owner.partition("/")[0]
+
+    @property
+    def other(self) -> Amounts:
+        """What it asks for of the resources besides CPU and memory."""
+        return other_resources(read_extra(self.extra)) if self.extra else {}
 
     def request(self, cpu: int, memory: int) -> Amounts:
         """Return what it asks the scheduler for, if its containers request this much."""
@@ -188,9 +193,9 @@ class ClusterView:
         return [names for app_id, names in homes.items() if app_id and len(names) > 1]
 
     def requests_by_namespace(self) -> Mapping[str, Amounts]:
-        """Return the live pods' count, and their containers' CPU and memory."""
+        """Return the live pods' count, their containers' CPU and memory, and their other resources."""
         return _totals(
-            (pod.namespace, {"pods": 1, VCORE: pod.cpu, "memory": pod.memory})
+            (pod.namespace, {"pods": 1, VCORE: pod.cpu, "memory": pod.memory, **pod.other})
             for pod in self.pods
             if pod.live
         )

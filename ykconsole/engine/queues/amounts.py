@@ -82,6 +82,11 @@ def describe_request(asked: Amounts) -> str:
     return " and ".join(parts) or "a pod slot"
 
 
+def other_resources(amounts: Mapping[str, int]) -> Amounts:
+    """Return the amounts that are not zero, without CPU, memory and the count of pods."""
+    return {name: each for name, each in amounts.items() if each and name not in (VCORE, "memory", "pods")}
+
+
 def is_size(name: str) -> bool:
     return name in ("memory", "ephemeral-storage") or name.startswith("hugepages-")
 

@@ -8,22 +8,32 @@ from django.http import Http404
 from django.views.generic import TemplateView
 from msgspec.structs import replace
 
+from ykconsole.common import html
+from ykconsole.common.resource_columns import other_names
+from ykconsole.common.search import as_label_selector
+from ykconsole.common.tables import Column
 from ykconsole.common.views import TableView
 from ykconsole.delivery.status import live_deployment
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.forecast.cluster import ClusterView, live_placer
 from ykconsole.engine.forecast.impact.placement import place_plain_pod
 from ykconsole.engine.k8s.objects import NamespaceInfo
-from ykconsole.engine.k8s.selectors import format_selector
+from ykconsole.engine.k8s.selectors import format_selector, matches
 from ykconsole.engine.policy.document import OverrideSpec, Policy
 from ykconsole.engine.problems import Invalid
+from ykconsole.engine.queues.amounts import Amounts
 from ykconsole.engine.steps import Step
 from ykconsole.explain import live
-from ykconsole.explain.tables import NAMESPACE_COLUMNS, routing_label
+from ykconsole.explain.tables import (
+    NAMESPACE_COLUMNS,
+    OTHER_REQUESTS_COLUMN,
+    other_request_columns,
+    routing_label,
+)
 from ykconsole.policy import draft
 from ykconsole.policy.published import published_policy
 from ykconsole.workloads import mirror
-from ykconsole.workloads.cluster_view import MirroredCluster
+from ykconsole.workloads.cluster_view import MirroredCluster, other_requests_by_namespace
 from ykconsole.workloads.freshness import freshness
 from ykconsole.workloads.mirror import quotas
 from ykconsole.workloads.models import Namespace, Pod
@@ -56,6 +66,11 @@ def loads_of(names: list[str]) -> dict[str, NamespaceLoad]:
     return {name: NamespaceLoad(*map(int, numbers)) for name, *numbers in totals}
 
 
+def _other_requests(names: list[str] | None = None) -> dict[str, Amounts]:
+    pods = Pod.objects.filter(live=True, oversized=False)
+    return other_requests_by_namespace(pods if names is None else pods.filter(namespace__in=names))
+
+
 class NamespaceListView(TableView):
     template_name = "explain/namespaces.html"
     title = "Namespaces"
@@ -68,15 +83,24 @@ class NamespaceListView(TableView):
         self.policy, self.mirror = live.compiled_published_policy(live_deployment()), freshness()
         return Namespace.objects.order_by("key")
 
+    def get_columns(self) -> list[Column]:
+        if self.request.GET.get("format") == "csv":
+            return [*NAMESPACE_COLUMNS, *other_request_columns(other_names(_other_requests().values()))]
+        return [*NAMESPACE_COLUMNS, OTHER_REQUESTS_COLUMN]
+
+    def search(self, rows: Any, text: str) -> Any:
+        if (selector := as_label_selector(text)) is None:
+            return super().search(rows, text)
+        return [row for row in rows if matches(selector, row.labels)]
+
     def prepare(self, rows: list[Any]) -> None:
-        loads = loads_of([row.name for row in rows])
+        names = [row.name for row in rows]
+        loads, others = loads_of(names), _other_requests(names)
         for row in rows:
-            row.load = loads.get(row.name, NamespaceLoad())
+            row.load, row.other = loads.get(row.name, NamespaceLoad()), others.get(row.name, {})
             row.namespace_policy = self.policy.for_namespace(
                 NamespaceInfo(name=row.name, labels=row.labels, annotations=row.annotations)
             )
-
-    columns = NAMESPACE_COLUMNS
 
 
 class PolicyEffect(NamedTuple):
@@ -139,11 +163,13 @@ class NamespaceDetailView(TemplateView):
         effects = [("Published policy", published)]
         if drafted and drafted != published:
             effects.append(("With the draft", drafted))
+        other = _other_requests([name]).get(name, {})
         return {
             "namespace": namespace,
             "effects": effects,
             "published": published,
             "load": loads_of([name]).get(name, NamespaceLoad()),
+            "other_requests": [(each, html.amount(each, other[each])) for each in other_names([other])],
             "limits": _limit_range_rows(namespace),
             "quotas": [
                 (quota.name, resource, quota.used.get(resource, ""), hard)

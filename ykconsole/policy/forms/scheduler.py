@@ -1,5 +1,6 @@
 """Forms for the scheduler section: partitions, queues, limits and placement rules."""
 
+import itertools
 from typing import Any
 
 from django import forms
@@ -10,7 +11,6 @@ from ykconsole.policy.forms.base import FormSection, PartForm
 from ykconsole.policy.forms.fields import (
     AclField,
     KeyPath,
-    KeyValueField,
     KeyValueLinesField,
     NameListField,
     NumberField,
@@ -19,10 +19,11 @@ from ykconsole.policy.forms.fields import (
     SwitchField,
     WeightsField,
 )
+from ykconsole.policy.forms.resources import OfferedResources
 
 Fields = dict[str, forms.Field]
 
-UNITS_HELP = "Whole numbers only: 4 or 500m for CPU, 1536Mi for memory, nvidia.com/gpu=2 for anything else."
+UNITS_HELP = "Whole numbers only: 4 or 500m for CPU, 1536Mi for memory and storage, 2 for GPUs."
 RULE_KINDS = {
     "provided": "provided: what the pod asks for",
     "user": "user: the submitter's name",
@@ -31,22 +32,11 @@ RULE_KINDS = {
 }
 
 
-def _resource_fields(name: str, path: KeyPath, label: str) -> Fields:
-    return {
-        f"{name}_vcore": StringField((*path, "vcore"), f"{label} CPU", width=3),
-        f"{name}_memory": StringField((*path, "memory"), f"{label} memory", width=4),
-        f"{name}_other": KeyValueField(
-            path, f"{label}, other", width=5, exclude=("vcore", "memory"), placeholder="name=amount"
-        ),
-    }
-
-
-def _capacity_fields(prefix: str, path: KeyPath) -> Fields:
-    return {
-        **_resource_fields(f"{prefix}guaranteed", (*path, "resources", "guaranteed"), "Guaranteed"),
-        **_resource_fields(f"{prefix}max", (*path, "resources", "max"), "Max"),
-        f"{prefix}maxapplications": _max_applications_field(path),
-    }
+def _capacity_fields(prefix: str, path: KeyPath, offered: OfferedResources) -> Fields:
+    guaranteed = offered.fields(f"{prefix}guaranteed", (*path, "resources", "guaranteed"), "Guaranteed")
+    maximum = offered.fields(f"{prefix}max", (*path, "resources", "max"), "Max", with_totals=True)
+    side_by_side = itertools.chain(*zip(guaranteed.items(), maximum.items(), strict=True))
+    return {**dict(side_by_side), f"{prefix}maxapplications": _max_applications_field(path)}
 
 
 def _max_applications_field(path: KeyPath) -> NumberField:
@@ -114,11 +104,14 @@ class QueueForm(TreeForm):
             "admin_users": AclField("adminacl", "Users who administer", 0, width=6),
             "admin_groups": AclField("adminacl", "Groups that administer", 1, width=6),
         }
+        offered = OfferedResources(self)
         template, note = ("childtemplate",), "For the leaves that placement rules create below this queue."
         return [
             FormSection("", basics),
             FormSection(
-                "Capacity", _capacity_fields("", ()), f"{UNITS_HELP} Leave a field empty for no bound."
+                "Capacity",
+                _capacity_fields("", (), offered),
+                f"{UNITS_HELP} Leave a field empty for no bound.",
             ),
             FormSection(
                 "Access",
@@ -128,7 +121,9 @@ class QueueForm(TreeForm):
             FormSection(
                 "Properties", _property_fields("", ()), "Most pass down to the queues below.", folded=True
             ),
-            FormSection("Child template: capacity", _capacity_fields("child_", template), note, folded=True),
+            FormSection(
+                "Child template: capacity", _capacity_fields("child_", template, offered), note, folded=True
+            ),
             FormSection(
                 "Child template: properties", _property_fields("child_", template), note, folded=True
             ),
@@ -144,7 +139,7 @@ class LimitForm(TreeForm):
                 "groups", "Groups", "Members share the limit; * is every other group.", 6
             ),
         }
-        bounds = _resource_fields("max", ("maxresources",), "Max") | {
+        bounds = OfferedResources(self).fields("max", ("maxresources",), "Max", with_totals=True) | {
             "maxapplications": _max_applications_field(())
         }
         return [FormSection("", subjects), FormSection("At most", bounds, UNITS_HELP)]

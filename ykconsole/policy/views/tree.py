@@ -59,28 +59,27 @@ class QueueLine:
     def is_parent(self) -> bool:
         return bool(self.children or self.queue.part.parent or not self.queue.parent_id)
 
-    def bounds(self) -> Iterator[dict[str, Any]]:
-        """Yield the guarantee and the effective maximum, for CPU and for memory."""
+    def bounds(self) -> list[dict[str, Any]]:
+        return [self._bound(name) for name in MAIN_RESOURCE_FORMATTERS]
+
+    def other_resources(self) -> list[dict[str, Any]]:
+        names = self.capacity.guaranteed.keys() | self.capacity.effective_max.keys()
+        return [self._bound(name) for name in sorted(names - MAIN_RESOURCE_FORMATTERS.keys())]
+
+    def _bound(self, name: str) -> dict[str, Any]:
+        """Return the guarantee and the effective maximum of one resource."""
         capacity = self.capacity
-        for name, format_value in MAIN_RESOURCE_FORMATTERS.items():
-            guaranteed, maximum = capacity.guaranteed.get(name), capacity.effective_max.get(name)
-            labels = {
-                "guaranteed": format_value(guaranteed) if guaranteed is not None else "",
-                "max": format_value(maximum) if maximum is not None else "",
-            }
-            label = f"{labels['guaranteed'] or 'Nothing'} guaranteed of at most {labels['max']}"
-            bar = html.bar(guaranteed or 0, maximum, label=label, tone="primary") if maximum else ""
-            yield labels | {"bar": bar, "inherited": maximum != capacity.max.get(name)}
+        guaranteed, maximum = capacity.guaranteed.get(name), capacity.effective_max.get(name)
+        labels = {
+            "guaranteed": html.amount(name, guaranteed) if guaranteed is not None else "",
+            "max": html.amount(name, maximum) if maximum is not None else "",
+        }
+        label = f"{labels['guaranteed'] or 'Nothing'} guaranteed of at most {labels['max']}"
+        bar = html.bar(guaranteed or 0, maximum, label=label, tone="primary") if maximum else ""
+        return labels | {"name": name, "bar": bar, "inherited": maximum != capacity.max.get(name)}
 
     def other_bounds(self) -> list[str]:
-        kinds = (("guaranteed", self.capacity.guaranteed), ("max", self.capacity.max))
-        bounds = [
-            f"{name} {kind} {format_amount(name, amount)}"
-            for kind, amounts in kinds
-            for name, amount in amounts.items()
-            if name not in MAIN_RESOURCE_FORMATTERS
-        ]
-        part = self.queue.part
+        bounds, part = [], self.queue.part
         if part.maxapplications:
             bounds.append(f"{part.maxapplications:,} running")
         if part.limits:

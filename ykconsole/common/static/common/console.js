@@ -23,6 +23,33 @@
     }
   });
 
+  const markLongWords = () => {
+    for (const cell of document.querySelectorAll(".table td")) {
+      cell.classList.toggle("long-word", /[^\s-]{18}/.test(cell.textContent));
+    }
+  };
+  markLongWords();
+
+  // A swap replaces tables with new ones. Each takes the sideways scroll of the old one with the same label.
+  const tablesByKey = () => {
+    const tables = new Map();
+    for (const table of document.querySelectorAll(".table-responsive")) {
+      let key = table.getAttribute("aria-label");
+      while (tables.has(key)) key += "+";
+      tables.set(key, table);
+    }
+    return tables;
+  };
+  let scrolled = [];
+  on("htmx:beforeSwap", () => {
+    scrolled = [...tablesByKey()].map(([key, table]) => [key, table.scrollLeft]).filter(([, left]) => left);
+  });
+  on("htmx:afterSwap", () => {
+    markLongWords();
+    const tables = tablesByKey();
+    for (const [key, left] of scrolled) tables.get(key)?.scrollTo({ left, behavior: "instant" });
+  });
+
   const report = (element, text) => {
     if (!notice) return;
     failedElement = element;

@@ -9,6 +9,7 @@ from ykconsole.engine.admission.compiled_policy import CompiledPolicy, Namespace
 from ykconsole.engine.forecast.cluster import StoredPod
 from ykconsole.engine.forecast.impact.report import Demand, Footprint, PodChange, PodOutcome, Totals
 from ykconsole.engine.k8s.objects import NamespaceInfo
+from ykconsole.engine.queues.amounts import Amounts, add_to
 
 read_strings = msgspec.json.Decoder(dict[str, str]).decode
 
@@ -39,8 +40,9 @@ class PodBatch(Struct, gc=False):
 
     def outcomes(self, start: int, stop: int, reason: str) -> list[PodOutcome]:
         pod = self.oldest
+        requests = pod.cpu, pod.memory, pod.other
         return [
-            PodOutcome(uid, pod.namespace, name, owner, pod.app_id, self.queue, pod.cpu, pod.memory, reason)
+            PodOutcome(uid, pod.namespace, name, owner, pod.app_id, self.queue, *requests, reason)
             for uid, name, owner, _ in self.members[start:stop]
         ]
 
@@ -55,6 +57,7 @@ class PodBatch(Struct, gc=False):
 def totals_of(batches: Iterable[PodBatch], name: str = "") -> Totals:
     """Add up the batches as they are now, and as each policy would make them."""
     pods = resized = cpu = memory = old_cpu = old_memory = new_cpu = new_memory = 0
+    other: Amounts = {}  # no override changes these
     for batch in batches:
         count, now, old, new = len(batch.members), batch.oldest, batch.before, batch.after
         pods += count
@@ -65,8 +68,15 @@ def totals_of(batches: Iterable[PodBatch], name: str = "") -> Totals:
         old_memory += count * old.memory
         new_cpu += count * new.cpu
         new_memory += count * new.memory
-    demands = Demand(pods, cpu, memory), Demand(pods, old_cpu, old_memory), Demand(pods, new_cpu, new_memory)
-    return Totals(name, *demands, resized)
+        if now.extra and count:
+            add_to(other, now.other, count)
+    return Totals(
+        name,
+        Demand(pods, cpu, memory, other),
+        Demand(pods, old_cpu, old_memory, dict(other)),
+        Demand(pods, new_cpu, new_memory, dict(other)),
+        resized,
+    )
 
 
 class NamespaceReplay(Struct, gc=False):

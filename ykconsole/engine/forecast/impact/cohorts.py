@@ -112,7 +112,7 @@ def queue_totals(
         if queue.leaf and (used := queue.used):
             if name in held:
                 used = {each: max(0, amount - held[name].used.get(each, 0)) for each, amount in used.items()}
-            rest = Demand(used.get("pods", 0), used.get(VCORE, 0), used.get("memory", 0))
+            rest = Demand.of(used)
             totals[name].add(Totals("", rest, rest, rest))
     return [
         replace(each, name=name)

@@ -97,8 +97,8 @@ class _Preemptor:
         uids = {pod.uid for pod in pods}
         self._running[leaf] = [pod for pod in self._pods_in(leaf) if pod.uid not in uids]
         for pod in pods:
-            row = pod.uid, pod.namespace, pod.name, pod.owner, pod.app_id, leaf, pod.cpu, pod.memory
-            self.disruption.kills.append(Kill(*row, reason, seconds))
+            row = pod.uid, pod.namespace, pod.name, pod.owner, pod.app_id, leaf
+            self.disruption.kills.append(Kill(*row, pod.cpu, pod.memory, pod.other, reason, seconds))
             for queue in path_and_ancestors(leaf):
                 add_to(self._freed[queue], pod.request(pod.cpu, pod.memory))
 

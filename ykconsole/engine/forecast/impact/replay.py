@@ -34,7 +34,6 @@ from ykconsole.engine.forecast.impact.result import Impact
 from ykconsole.engine.forecast.nodes import NodePool
 from ykconsole.engine.k8s.quotas import Quota
 from ykconsole.engine.policy.document import Policy
-from ykconsole.engine.queues.amounts import VCORE
 from ykconsole.engine.queues.application import application_of
 
 
@@ -191,7 +190,7 @@ class _Replay:
     def _add_unreached(self, reached: set[str]) -> None:
         for name, asked in self.cluster.requests_by_namespace().items():
             if name not in reached:
-                demand = Demand(asked["pods"], asked[VCORE], asked["memory"])
+                demand = Demand.of(asked)
                 self.impact.namespaces.append(totals := Totals(name, demand, demand, demand))
                 self.impact.total.add(totals)
 

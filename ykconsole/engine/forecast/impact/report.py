@@ -9,26 +9,34 @@ from typing import Literal
 from msgspec import Struct, field
 
 from ykconsole.engine.k8s.resources import QosClass
+from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to, other_resources
 
 Verdict = Literal["safe", "harmful", "unknown"]
 
 
 class Demand(Struct, gc=False):
-    """The requests of some pods together."""
+    """The requests of some pods together. `other` has every resource besides CPU and memory."""
 
     pods: int = 0
     cpu: int = 0
     memory: int = 0
+    other: Amounts = {}
+
+    @classmethod
+    def of(cls, asked: Amounts) -> "Demand":
+        return cls(asked.get("pods", 0), asked.get(VCORE, 0), asked.get("memory", 0), other_resources(asked))
 
     def add(self, other: "Demand") -> None:
         self.pods += other.pods
         self.cpu += other.cpu
         self.memory += other.memory
+        add_to(self.other, other.other)
 
-    def count(self, pods: int, cpu_each: int, memory_each: int) -> None:
+    def count(self, pods: int, cpu_each: int, memory_each: int, other_each: Amounts) -> None:
         self.pods += pods
         self.cpu += pods * cpu_each
         self.memory += pods * memory_each
+        add_to(self.other, other_each, pods)
 
 
 class Totals(Struct, gc=False):
@@ -138,7 +146,7 @@ class QueueRisk(Struct, gc=False):
 
 
 class PodOutcome(Struct, gc=False):
-    """A pod that would be killed, would be blocked or would start. CPU and memory are its requests now."""
+    """A pod that would be killed, would be blocked or would start. The amounts are its requests now."""
 
     uid: str
     namespace: str
@@ -148,6 +156,7 @@ class PodOutcome(Struct, gc=False):
     queue: str
     cpu: int
     memory: int
+    other: Amounts
     reason: str
 
 

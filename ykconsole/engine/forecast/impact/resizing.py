@@ -83,5 +83,5 @@ class ResizeReplay:
         for override, enforced in resizing.audits:
             impact.audited += rows(override, batch.after, enforced)
             audit = self.audits.get(override) or self.audits.setdefault(override, AuditTotals(override))
-            audit.admitted.count(len(batch.members), batch.after.cpu, batch.after.memory)
-            audit.enforced.count(len(batch.members), enforced.cpu, enforced.memory)
+            audit.admitted.count(len(batch.members), batch.after.cpu, batch.after.memory, batch.oldest.other)
+            audit.enforced.count(len(batch.members), enforced.cpu, enforced.memory, batch.oldest.other)
