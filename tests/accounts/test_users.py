@@ -6,7 +6,7 @@ from django.utils import timezone
 from tests.support.accounts import PASSWORD, user_with
 from ykconsole.accounts import audit
 from ykconsole.accounts.models import AuditEntry, Token, User
-from ykconsole.accounts.roles import COMMAND_LINE
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.accounts.tasks import prune_records
 from ykconsole.accounts.users import create_first_admin, reset_password
 from ykconsole.engine.problems import Invalid
@@ -120,6 +120,30 @@ def test_the_audit_log_is_filtered_by_day(api_as):
     audit.record(COMMAND_LINE, "user.create", "new")
     entries = api.get(f"/api/v1/audit?since={timezone.now() - timedelta(days=1):%Y-%m-%d}").json()["results"]
     assert [entry["target"] for entry in entries] == ["new"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ROLLBACK",
+        "pipel",
+        "10.1.2",
+        "4711",
+        "revision 7",
+        "pipeline  rollback",
+        "ärger",
+        "(große)",
+        "Ärger (gro…",
+    ],
+)
+def test_the_audit_search_finds_every_word_on_screen(api_as, client_as, text):
+    actor = Actor("token:pipeline", "editor", "10.1.2.3", token_id=4711)
+    audit.record(actor, "revision.rollback", "revision 7", "Ärger (große)")
+    audit.record(COMMAND_LINE, "revision.apply", "revision 8")
+    entries = api_as("admin").get("/api/v1/audit", {"q": text}).json()["results"]
+    assert [entry["target"] for entry in entries] == ["revision 7"]
+    page = client_as("admin").get("/audit/", {"q": text}).text
+    assert ("revision 7<" in page, "revision 8" in page) == (True, False)
 
 
 def test_the_page_of_a_user_with_no_role_does_not_preselect_one(client_as):

@@ -24,7 +24,7 @@ from ykconsole.engine.admission.routing import ALLOW_PREEMPTION
 from ykconsole.engine.admission.templates import TEMPLATE_PATHS
 from ykconsole.engine.k8s.objects import QUEUE, USER_INFO, USERNAME, NamespaceInfo
 from ykconsole.engine.policy.document import Policy, Routing
-from ykconsole.engine.policy.files import apply_objects
+from ykconsole.engine.policy.files import apply_files
 
 RECORDING = ROOT / "tests/cases/routing.json.gz"
 
@@ -160,7 +160,8 @@ def differences_in(recorded, settings, scope):
 def compare(recording):
     found = []
     for settings, cases in zip(SETTINGS, recording, strict=True):
-        policy = apply_objects(Policy(routing=Routing(enabled=True)), [configmap(settings)]).policy
+        file = "", json.dumps(configmap(settings))
+        policy = apply_files(Policy(routing=Routing(enabled=True)), [file]).policy
         rules = CompiledPolicy(policy, 1, DeploymentSettings(), frozenset({"critical"}))
         for case in cases:
             name = case["item"]["metadata"]["namespace"]

@@ -3,14 +3,13 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 from msgspec.structs import replace
 
+from tests.cli.test_commands import run
 from tests.support.console import ADMIN
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.changes import publishing
 from ykconsole.changes.impact import preview
-from ykconsole.cli import publishing as commands
 from ykconsole.common.errors import Disruptive
 from ykconsole.delivery import drift
 from ykconsole.delivery.models import Target
@@ -81,13 +80,14 @@ def test_the_pages_need_a_tick(killing, client_as, route):
     assert published_policy() == killing
 
 
-def test_the_commands_need_their_flag(killing, monkeypatch):
-    monkeypatch.setattr(commands, "open_database", lambda: None)
-    words = [str(published_revision().number - 1)]
-    assert isinstance(CliRunner().invoke(commands.rollback, words).exception, Disruptive)
-    body = json.dumps(to_data(killing))
-    assert isinstance(CliRunner().invoke(commands.apply, ["-"], body).exception, Disruptive)
-    assert "Published" in CliRunner().invoke(commands.rollback, [*words, "--allow-disruption"]).output
+def test_the_commands_need_their_flag(killing):
+    rollback, body = ["rollback", published_revision().number - 1], json.dumps(to_data(killing))
+    for words in rollback, ["apply", "-"]:
+        assert "To go ahead, add --allow-disruption." in run(*words, input=body, status=1).stderr
+    comment = run("diff", "-", "-o", "markdown", "--fail-on", "harmful", input=body, status=4).stdout
+    assert ("the verdict is harmful" in comment, "needs `--allow-disruption`" in comment) == (True, True)
+    run("apply", "-", "--allow-disruption", "--fail-on", "harmful", input=body, status=4)
+    assert "Published" in run(*rollback, "--allow-disruption").stdout
 
 
 def test_overwriting_a_hand_edit_that_protects_pods_needs_consent(killing):

@@ -3,9 +3,23 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.delivery.cluster import ADMIN, CONFIGS, DEFAULTS, POLICY, as_text, leaves, publish_draft, queues
+from tests.cli.test_commands import run
+from tests.delivery.cluster import (
+    ADMIN,
+    CONFIGS,
+    DEFAULTS,
+    POLICY,
+    as_text,
+    leaves,
+    publish,
+    publish_draft,
+    queues,
+)
 from tests.support.kube import manifest, object_path
 from tests.support.processes import eventually
+from ykconsole.accounts.models import AuditEntry
+from ykconsole.delivery import status
+from ykconsole.delivery.adoption import CRO_PATH
 from ykconsole.policy import draft
 from ykconsole.policy.published import newest_revision
 
@@ -60,6 +74,80 @@ def test_queues_that_we_would_refuse_are_adopted_to_be_mended(cluster, api_as):
     problems = api_as("admin").post("/api/v1/adopt").json()["problems"]
     assert [problem["path"].rpartition(".")[2] for problem in problems] == ["submitacl"]
     assert leaves(draft.read_draft().scheduler) == ["a"]
+
+
+BYPASS, BYPASS_AUTH = (
+    "admissionController.filtering.bypassNamespaces",
+    "admissionController.accessControl.bypassAuth",
+)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "source"),
+    [
+        ("admissionController.filtering.bypasNamespaces", "^a$", None),
+        ("admissionController.filtering.processNamespaces", "^a$,(", None),
+        (BYPASS_AUTH, "yes\0", None),
+        ("queues.yaml", "partitions: {{", "ConfigMap yunikorn/yunikorn-configs (queues.yaml)"),
+    ],
+)
+def test_one_bad_key_is_named_and_the_rest_is_adopted(cluster, api_as, key, value, source):
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("a")), BYPASS: "^infra$", key: value})
+    [problem] = api_as("admin").post("/api/v1/adopt").json()["problems"]
+    assert (problem["source"], problem["message"][:11]) == (source or key, "is left out")
+    adopted = draft.read_draft()
+    assert [entry.pattern for entry in adopted.namespace_patterns] == ["^infra$"]
+    assert adopted.scheduler is None if source else leaves(adopted.scheduler) == ["a"]
+
+
+def test_a_broken_cluster_resource_override_is_left_out(cluster, kube, override_resource, api_as):
+    settings = {"podResourceOverride": {"spec": {"memoryRequestToLimitPercent": 500}}}
+    kube.patch(CRO_PATH, {"spec": settings})
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("a"))})
+    [problem] = api_as("admin").post("/api/v1/adopt").json()["problems"]
+    assert "memoryRequestToLimitPercent" in problem["message"]
+    assert (draft.read_draft().overrides, leaves(draft.read_draft().scheduler)) == ((), ["a"])
+
+
+def notices(cluster):
+    cluster.deliver()
+    return status.current().notices
+
+
+@pytest.mark.parametrize("way_out", ["adopt", "undo", "remove"])
+def test_a_later_edit_of_an_admission_key_is_reported_until_it_is_dealt_with(
+    cluster, api_as, client_as, way_out
+):
+    admin = api_as("admin")
+    cluster.put(CONFIGS, {BYPASS: "^infra$"})
+    admin.post("/api/v1/adopt")
+    cluster.put(CONFIGS, {BYPASS: "^infra$,^ci-"})  # before the worker has ever looked
+    admin.post("/api/v1/revisions", {"digest": admin.get("/api/v1/draft").json()["digest"]})
+    [notice] = notices(cluster)
+    assert notices(cluster) == [notice]
+    for text in run("status").stdout, *(client_as("viewer").get(path).text for path in ("/", "/delivery/")):
+        assert BYPASS in text
+    [entry] = AuditEntry.objects.filter(action="setting.ignore")
+    assert entry.detail == f"{BYPASS}: ^infra$ → ^infra$,^ci-"
+    assert status.current().state == "written"
+
+    if way_out == "adopt":
+        admin.post("/api/v1/adopt")
+        assert notices(cluster) == [notice]
+        admin.post("/api/v1/revisions", {"digest": admin.get("/api/v1/draft").json()["digest"]})
+    else:
+        cluster.put(CONFIGS, {BYPASS: "^infra$" if way_out == "undo" else None})
+    assert notices(cluster) == []
+    publish(namespacePatterns=[{"pattern": "^other$"}])
+    assert notices(cluster) == [], "the policy may move on from the keys"
+
+
+def test_a_new_key_is_reported_even_if_the_cluster_was_never_adopted(cluster):
+    cluster.put(DEFAULTS, {BYPASS: "^old$"})
+    publish()
+    assert notices(cluster) == []
+    cluster.put(DEFAULTS, {BYPASS_AUTH: "true", "admissionController.typo": "x", "log.level": "DEBUG"})
+    assert f": {BYPASS_AUTH}, admissionController.typo. " in notices(cluster)[0]
 
 
 def test_a_cluster_with_nothing_to_adopt_says_so(cluster, api_as):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import msgspec
 import pytest
@@ -20,9 +21,10 @@ from tests.delivery.cluster import (
     publish_draft,
     queues,
 )
+from ykconsole.accounts.models import AuditEntry
 from ykconsole.accounts.roles import Actor
 from ykconsole.common.errors import Conflict
-from ykconsole.delivery import drift
+from ykconsole.delivery import drift, targets
 from ykconsole.engine.policy import published
 from ykconsole.engine.policy.document import Policy
 from ykconsole.policy import draft
@@ -58,17 +60,95 @@ def test_queues_that_were_never_imported_survive_a_publish(cluster, name, body):
     assert cluster.live_revision() == 1, "drift in the queues does not hold up admission"
 
 
-def test_a_writer_that_keeps_reverting_is_drift_and_not_a_fight(cluster):
+def audited(action):
+    return list(AuditEntry.objects.filter(action=action).values_list("actor", "detail"))
+
+
+@pytest.fixture
+def first(cluster):
+    """Both ConfigMaps as they were with revision 1. They now have revision 2."""
     publish(scheduler=queues("old"))
     cluster.deliver()
+    data = {name: cluster.read(name)["data"] for name in (POLICY, CONFIGS)}
     publish(scheduler=queues("new"))
     cluster.deliver()
-    outcomes = []
-    for _ in range(3):
-        cluster.put(CONFIGS, {"queues.yaml": as_text(queues("old"))})
-        outcomes.append((cluster.deliver()["queues"].state, cluster.live_queues()))
-    assert outcomes == [("written", ["new"]), ("drift", ["old"]), ("drift", ["old"])]
-    assert "keeps putting an older revision back" in cluster.drift("queues").reason
+    return data
+
+
+@pytest.mark.parametrize("then_publish", [False, True])
+@pytest.mark.parametrize("edit", ["queues", "queues and marker", "policy"])
+def test_an_edit_that_equals_an_earlier_revision_is_drift(cluster, first, edit, then_publish):
+    target = edit.split()[0]
+    name = POLICY if target == "policy" else CONFIGS
+    cluster.put(name, {"queues.yaml": as_text(queues("old"))} if edit == "queues" else first[name])
+    edited = cluster.read(name)
+    if then_publish:
+        publish(scheduler=queues("newer"))
+    assert [cluster.deliver()[target].state for _ in range(3)] == ["drift"] * 3
+    found = cluster.drift(target)
+    assert (cluster.read(name), audited("drift.detect")) == (edited, [("the worker", found.reason)])
+    assert "to what revision 1 has" in found.reason
+
+    drift.overwrite(target, found.seen, ADMIN)
+    assert cluster.deliver()[target].state == "written"
+    cluster.put(name, edited["data"])
+    assert (cluster.deliver()[target].state, len(audited("drift.detect"))) == ("drift", 2)
+
+
+def after_our_write(monkeypatch, action):
+    write, actions = targets._write_keys, [action]
+
+    def write_and_act(kube, namespace, name, *rest):
+        write(kube, namespace, name, *rest)
+        if name == CONFIGS and actions:
+            actions.pop()()
+
+    monkeypatch.setattr(targets, "_write_keys", write_and_act)
+
+
+def test_a_tool_that_reverts_before_we_read_back_is_drift_and_not_a_fight(cluster, first, monkeypatch):
+    before = cluster.read(CONFIGS)["data"]
+    publish(scheduler=queues("newer"))
+    after_our_write(monkeypatch, lambda: cluster.put(CONFIGS, before))
+    assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("drift", ["new"])
+
+
+@pytest.mark.parametrize(
+    ("reverted", "expected"), [(False, ("written", ["last"])), (True, ("drift", ["new"]))]
+)
+def test_a_write_that_a_worker_did_not_live_to_record(cluster, first, monkeypatch, reverted, expected):
+    publish(scheduler=queues("newer"))
+    after_our_write(monkeypatch, sys.exit)
+    with pytest.raises(SystemExit):
+        cluster.deliver()
+    if reverted:
+        cluster.put(CONFIGS, {"queues.yaml": as_text(queues("new"))})
+    publish(scheduler=queues("last"))
+    assert (cluster.deliver()["queues"].state, cluster.live_queues()) == expected
+
+
+@pytest.mark.parametrize("store", [targets.PolicyConfigMapStore, targets.QueuesConfigMapStore])
+def test_what_another_worker_has_just_replaced_is_not_drift(cluster, first, monkeypatch, store):
+    read, others = store.read, [lambda: (publish(scheduler=queues("newer")), cluster.deliver())]
+
+    def read_slowly(self):
+        observed = read(self)
+        if others:
+            others.pop()()
+        return observed
+
+    monkeypatch.setattr(store, "read", read_slowly)
+    assert [target.state for target in cluster.deliver().values()] == ["written", "written"]
+    assert audited("drift.detect") == []
+
+
+@pytest.mark.parametrize("defaults", [{}, {"queues.yaml": as_text(queues("old"))}])
+def test_a_deletion_is_repaired_and_audited_once(cluster, first, defaults):
+    cluster.put(DEFAULTS, defaults)
+    for _ in range(2):
+        cluster.remove(CONFIGS)
+        assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["new"])
+    assert len(audited("drift.repair")) == 1
 
 
 def test_overwrite_applies_once_and_only_to_what_was_seen(cluster):
@@ -131,6 +211,7 @@ def test_an_empty_database_overwrites_nothing_and_can_adopt_the_live_policy(clus
     found = cluster.drift("policy")
     assert "revision 9, which this database does not have" in found.reason
     assert not found.can_overwrite
+    assert not AuditEntry.objects.exists(), "or a restore would be refused"
 
     drift.adopt("policy", found.seen, ADMIN)
     publish_draft()

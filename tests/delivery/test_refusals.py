@@ -3,11 +3,11 @@
 import json
 from datetime import timedelta
 
-import click
 import pytest
 import requests
 from django.db.models import F
 
+from tests.cli.test_commands import run
 from tests.delivery.cluster import ADMIN, CONFIGS, as_text, publish, queues
 from tests.delivery.stand_in import BAD_ACL, NEWER_KEY, VERDICTS, StandIn
 from tests.delivery.test_scheduler import publish_unchecked
@@ -15,7 +15,7 @@ from tests.delivery.test_writing import edit_between_read_and_write
 from tests.support import peers
 from tests.support.browser import assert_accessible
 from tests.support.processes import eventually
-from ykconsole.cli import publishing as commands
+from ykconsole.backup import preparing
 from ykconsole.clients.yunikorn import SchedulerClient
 from ykconsole.delivery import confirming, drift, putting_back, refusals, targets
 from ykconsole.delivery.models import LoadReport, QueueAttempt, QueueCopy, Target
@@ -92,8 +92,7 @@ class TestValidation:
         found = api_as("viewer").get("/api/v1/status").json()["targets"][1]
         assert (found["state"], found["stuck"], found["refused"]) == ("saved", True, True)
         assert WORDS in found["cause"]
-        with pytest.raises(click.ClickException, match=WORDS):
-            commands._wait_until_loaded(2, timeout=60)
+        assert WORDS in run("rollback", 2, "--wait", status=1).stderr
         assert {
             'ykconsole_delivery_refused{target="queues"} 1.0',
             'ykconsole_delivery_state{state="saved",target="queues"} 1.0',
@@ -169,8 +168,33 @@ class TestValidation:
         assert step(cluster).refused
         assert cluster.read(CONFIGS)["data"] == good["data"]
 
+    def test_what_refilled_a_deleted_configmap_is_not_drift(self, cluster, stand_in, good):
+        stand_in.is_watching = False
+        publish(scheduler=queues("unseen"))
+        step(cluster)
+        publish(scheduler=with_newer_key("b"))
+        cluster.remove(CONFIGS)
+        assert (step(cluster).state, cluster.live_queues()) == ("saved", ["a"])
+        publish(scheduler=queues("c"))
+        assert (step(cluster).state, cluster.live_queues()) == ("written", ["c"])
+
 
 class TestPuttingBack:
+    def test_the_same_text_from_somebody_else_is_drift(self, cluster, stand_in, good, not_loading):
+        assert run_for(cluster, 20).refused
+        stand_in.is_watching = False
+        publish(scheduler=queues("c"))
+        assert step(cluster).state == "written"
+        cluster.put(CONFIGS, good["data"])
+        assert (step(cluster).state, cluster.live_queues()) == ("drift", ["a"])
+
+    def test_it_is_not_drift_after_a_restore(self, cluster, not_loading):
+        assert run_for(cluster, 20).refused
+        preparing._discard_outdated_state()
+        assert (step(cluster).refused, drift.drifts()) == (True, [])
+        publish(scheduler=queues("c"))
+        assert (step(cluster).state, cluster.live_queues()) == ("loaded", ["c"])
+
     def test_it_happens_once_and_is_not_drift(self, cluster, good, not_loading):
         found = run_for(cluster, 20)
         assert (found.state, found.stuck, found.refused) == ("saved", True, True)

@@ -18,9 +18,8 @@ ROUTING = {"routing": {"enabled": True}}
 
 
 def policy(spec):
-    return files.apply_objects(
-        Policy(), [{"apiVersion": "ykconsole/v1", "kind": "Policy", "spec": spec}]
-    ).policy
+    document = {"apiVersion": "ykconsole/v1", "kind": "Policy", "spec": spec}
+    return files.apply_files(Policy(), [("", msgspec.json.encode(document))]).policy
 
 
 def overriding(**settings):

@@ -10,6 +10,11 @@ from ykconsole.accounts.models import AuditEntry
 from ykconsole.accounts.roles import Role
 from ykconsole.common.search import search_filter
 
+# Every column that a list shows as text, for its page and for the API.
+USER_SEARCH_FIELDS = ("username", "role")
+TOKEN_SEARCH_FIELDS = ("name", "prefix", "role", "user__username")
+AUDIT_SEARCH_FIELDS = ("actor", "action", "target", "detail", "address", "token_id")
+
 
 class UserFilterSet(filters.FilterSet):  # type: ignore[misc]
     role = filters.ChoiceFilter(label="Role", choices=Role.choices)
@@ -29,12 +34,12 @@ class AuditEntryFilterSet(filters.FilterSet):  # type: ignore[misc]
 
 
 class UserApiFilterSet(UserFilterSet):
-    q = search_filter("username")
+    q = search_filter(*USER_SEARCH_FIELDS)
 
 
 class TokenApiFilterSet(TokenFilterSet):
-    q = search_filter("name", "prefix")
+    q = search_filter(*TOKEN_SEARCH_FIELDS)
 
 
 class AuditEntryApiFilterSet(AuditEntryFilterSet):
-    q = search_filter("target", "detail")
+    q = search_filter(*AUDIT_SEARCH_FIELDS)

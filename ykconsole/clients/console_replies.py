@@ -121,4 +121,4 @@ class Status(Reply):
     standing_down: list[StandDown]
     worker: Worker
     set_aside: SetAside | None
-    notices: list[str] = []
+    notices: list[str]

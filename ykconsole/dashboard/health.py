@@ -104,6 +104,8 @@ def _delivery_concerns(delivery: DeliveryStatus) -> Iterator[Concern]:
                 else "Not published"
             )
             yield Concern("danger" if target.stuck else "warning", title, target.cause, page)
+    for notice in delivery.notices:
+        yield Concern("warning", "A setting is ignored", notice, page)
     for stand_down in delivery.standing_down:
         detail = f"{stand_down.registration} is still registered. To take over: {stand_down.command}"
         yield Concern("warning", f"Standing down from {stand_down.job}", detail, page)

@@ -1,5 +1,7 @@
 """Copies the settings of a cluster's YuniKorn and OpenShift overrides into the draft."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 from msgspec import Struct
@@ -7,20 +9,21 @@ from msgspec.structs import replace
 
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
-from ykconsole.clients.kubernetes import ClusterError, KubernetesClient, NotFound, connect
+from ykconsole.clients.kubernetes import ClusterError, Json, KubernetesClient, NotFound, connect
 from ykconsole.common.errors import Conflict, Unavailable
 from ykconsole.config.environment import Environment
+from ykconsole.delivery import admission_keys
 from ykconsole.delivery.drift import take_into_draft
 from ykconsole.delivery.models import QUEUES
 from ykconsole.delivery.targets import QueuesConfigMapStore
+from ykconsole.engine.policy import upstream
 from ykconsole.engine.policy.document import OverrideSpec
-from ykconsole.engine.policy.files import apply_objects
 from ykconsole.engine.policy.resource_overrides import GROUP, KIND, read_override, with_overrides
-from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.engine.queues import configmaps
 from ykconsole.engine.queues.semantic_hash import semantic_hash
 from ykconsole.engine.queues.text import parse_queues
-from ykconsole.engine.yaml.manifests import Manifest
+from ykconsole.engine.yaml.manifests import Manifest, with_source
 from ykconsole.engine.yaml.nodes import from_plain
 from ykconsole.policy import draft
 
@@ -52,41 +55,66 @@ def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = 
         raise Unavailable(f"The cluster cannot be read: {error}") from None
 
     live = configmaps.effective_config(*maps)
-    keys = {key: value for key, value in live.settings.items() if key.startswith("admissionController.")}
-    objects, adopted, seen_hashes = [], [], {}
-    if keys:
-        metadata = {"name": configmaps.CONFIGS}
-        objects.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": keys})
+    keys, adopted, seen_hashes = admission_keys.keys_in(live.settings), [], {}
+    usable_keys, cro, queues = _usable_keys(keys, left_out), _read_cro(override, left_out), None
+    if usable_keys:
         adopted.append("the admission controller's settings")
-    if override:
-        objects.append(override)
+    if cro is not None:
         adopted.append("ClusterResourceOverride cluster")
     if namespaced:
         adopted.append(f"{len(namespaced):,} {KIND}{'s' if len(namespaced) > 1 else ''}")
     # The queues are not validated here, so that invalid ones can be adopted and then fixed in the draft.
-    queues = parse_queues(live.text)
+    with _left_out_if_invalid(f"ConfigMap {namespace}/{live.source} ({live.key})", left_out):
+        queues = parse_queues(live.text)
 
     with draft.locked():
         before = draft.read_draft()
-        policy, warnings = apply_objects(before, objects) if objects else (before, [])
-        policy = with_overrides(policy, namespaced)
-        if live.source:
+        policy = upstream.with_admission_settings(before, usable_keys)
+        policy = with_overrides(policy if cro is None else upstream.with_cro(policy, cro), namespaced)
+        if live.source and queues is not None:
             policy, seen_hashes = replace(policy, scheduler=queues), {QUEUES: semantic_hash(queues)}
             adopted.insert(0, f"the queues in {namespace}/{live.source}")
-        elif any(maps) and before.scheduler is None:
+        elif any(maps) and not live.source and before.scheduler is None:
             policy = replace(policy, scheduler=queues)
             adopted.insert(0, "YuniKorn's built-in queues")
         if not adopted:
             raise NothingToAdopt(
-                f"Nothing to adopt: namespace {namespace} has no YuniKorn settings, "
-                "and there is no ClusterResourceOverride."
+                f"Nothing to adopt: namespace {namespace} has no usable YuniKorn settings, "
+                "and there is no usable ClusterResourceOverride."
                 + "".join(f" {problem}." for problem in left_out[:1])
             )
+        admission_keys.start_watching(keys)
         audit.record(actor, "cluster.adopt", "draft", "; ".join(adopted))
         problems = take_into_draft(policy, seen_hashes, actor, discard_draft)
-    known = {problem.message for problem in problems}
-    warnings = [warning for warning in warnings if warning.message not in known]
-    return Adoption(adopted, left_out + warnings + problems)
+    return Adoption(adopted, left_out + problems)
+
+
+@contextmanager
+def _left_out_if_invalid(source: str, left_out: list[Problem]) -> Iterator[None]:
+    """Turn an error into a warning, so that one broken part does not stop the adoption of the others."""
+    try:
+        yield
+    except Invalid as error:
+        left_out.append(Problem("", f"is left out: {error.problems[0]}", "warning", source=source))
+
+
+def _usable_keys(keys: dict[str, str], left_out: list[Problem]) -> dict[str, str]:
+    """Return the keys with valid values. YuniKorn's own webhook also ignores each of the others, whole."""
+    usable = {}
+    for key, value in keys.items():
+        with _left_out_if_invalid(key, left_out):
+            left_out += with_source(raise_on_errors(upstream.check_admission_setting(key, value, "")), key)
+            usable[key] = value
+    return usable
+
+
+def _read_cro(item: Json | None, left_out: list[Problem]) -> upstream.CroSettings | None:
+    if item:
+        with _left_out_if_invalid("ClusterResourceOverride cluster", left_out):
+            return (
+                Manifest(from_plain(item), "", "").read(upstream.CroResource).spec.pod_resource_override.spec
+            )
+    return None
 
 
 def _read_resource_overrides(kube: KubernetesClient) -> tuple[list[OverrideSpec], list[Problem]]:
@@ -100,15 +128,10 @@ def _read_resource_overrides(kube: KubernetesClient) -> tuple[list[OverrideSpec]
             raise
         message = f"none is adopted, because listing resourceoverrides.{GROUP} is forbidden"
         return [], [Problem("", message, "warning", source=f"{KIND}s")]
-    overrides, warnings = [], []
+    overrides: list[OverrideSpec] = []
+    warnings: list[Problem] = []
     for item in items:
         source = f"{KIND} {item['metadata']['namespace']}/{item['metadata']['name']}"
-        # Tenants write these, so a broken one must not stop the adoption.
-        try:
-            overrides.append(read_override(Manifest(from_plain(item), source, KIND)))
-        except Invalid as error:
-            first = error.problems[0]
-            warnings.append(
-                Problem("", f"is left out: {first.path}: {first.message}", "warning", source=source)
-            )
+        with _left_out_if_invalid(source, warnings):
+            overrides.append(read_override(Manifest(from_plain(item), "", KIND)))
     return overrides, warnings

@@ -24,7 +24,7 @@ from ykconsole.policy.signals import replacing_queues
 
 
 class Drift(Struct, kw_only=True, rename="camel"):
-    """What a target holds that is in no revision. `diff` is what overwriting it would change."""
+    """An outside change of a target. `diff` is what overwriting it would change."""
 
     target: str
     location: str

@@ -5,10 +5,13 @@ Each table has one kind of writer, so that no task overwrites the results of ano
 
 from django.db import models
 
+from ykconsole.accounts.roles import Actor
 from ykconsole.policy.models import Revision
 
 POLICY, QUEUES = "policy", "queues"
 TARGETS = (POLICY, QUEUES)
+# For the audit log. No user or token can have this name.
+WORKER = Actor("the worker", "")
 
 
 def storable(text: str) -> str:
@@ -34,6 +37,7 @@ class Target(models.Model):
     content = models.TextField()  # kept only while it is drift, or queues that no revision manages
     obstacle = models.TextField()  # any reason other than drift not to write the revision
     is_refused = models.BooleanField(db_default=False, default=False)  # if that reason is the scheduler's
+    notice = models.TextField(db_default="", default="")  # about outside edits that have no effect
     error = models.TextField()  # why the last attempt failed; the other fields are from before it
     changed_at = models.DateTimeField(null=True)
     checked_at = models.DateTimeField(null=True)
@@ -74,7 +78,7 @@ class Delivery(models.Model):
     )  # empty if it has nothing for the target
     written_at = models.DateTimeField(null=True)
     loaded_at = models.DateTimeField(null=True)
-    repairs = models.PositiveIntegerField(default=0)  # times written again over an older revision
+    repairs = models.PositiveIntegerField(default=0)  # times written again after it was deleted
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["revision", "target"], name="one_delivery_a_target")]
@@ -129,6 +133,16 @@ class OverwriteApproval(models.Model):
 
     def __str__(self) -> str:
         return self.target
+
+
+class AdmissionKeys(models.Model):
+    """The `admissionController.*` keys of YuniKorn's ConfigMaps. There is one row."""
+
+    seen = models.JSONField()  # their values at the last check
+    accepted = models.JSONField()  # when they were first seen, or last agreed with the policy
+
+    def __str__(self) -> str:
+        return "admissionController keys"
 
 
 class TaskRun(models.Model):

@@ -26,14 +26,22 @@ PUT_BACK_TIME = timedelta(seconds=15)
 RECENT_COPIES = 6
 
 
-def prepare(revision: Revision, semantic_hash: str, observed: ObservedState, document: QueueDocument) -> None:
-    """Store what is needed to undo the write of the revision's queues."""
+def prepare(
+    revision: Revision,
+    semantic_hash: str,
+    observed: ObservedState,
+    document: QueueDocument,
+    is_put_back: bool,
+) -> None:
+    """Store what is needed to undo the write of the revision's queues, or to know them as put back."""
     text = document.text_for(revision)
     with transaction.atomic():
         # In order of checksum, so that two workers cannot deadlock.
         for kept in sorted({storable(observed.content), text}, key=checksum):
             fields = {"key": document.key, "text": kept, "kept_at": timezone.now()}
             QueueCopy.objects.update_or_create(checksum=checksum(kept), defaults=fields)
+        if is_put_back:
+            QueueCopy.objects.filter(pk=checksum(text)).update(is_put_back=True)
         QueueAttempt.objects.update_or_create(pk=semantic_hash, defaults={"checksum": checksum(text)})
     recent = list(QueueCopy.objects.order_by("-kept_at").values_list("pk", flat=True)[:RECENT_COPIES])
     reported = LoadReport.objects.filter(name=QUEUES).values("checksum")
@@ -66,7 +74,7 @@ def put_back(observed: ObservedState, newest: Revision, scheduler: SchedulerClie
         QueueCopy.objects.filter(pk=kept).update(is_put_back=True)
         attempt.update(refusal=refusal, failed_in=None if refusal else newest.number)
         deliveries = Delivery.objects.filter(revision=newest, target=QUEUES, loaded_at=None)
-        deliveries.update(written_at=None, repairs=0)
+        deliveries.update(written_at=None)
     observed.document.write(copy.text, observed.marker)
     # If the refused text appears again, another writer has put it there.
     attempt.update(checksum="")
@@ -91,9 +99,14 @@ def was_put_back(observed: ObservedState) -> bool:
     return QueueCopy.objects.filter(checksum=observed.checksum, is_put_back=True).exists()
 
 
+def forget_put_back() -> None:
+    """Call this once the text that was put back is replaced. If it appears again, that is drift."""
+    QueueCopy.objects.filter(is_put_back=True).update(is_put_back=False)
+
+
 def forget_if_loaded(observed: ObservedState) -> None:
     """Forget earlier refusals of the observed queues, and what was put back, once the scheduler has them."""
     attempt = QueueAttempt.objects.filter(pk=observed.semantic_hash)
     if attempt.exists() and LoadReport.objects.filter(name=QUEUES, checksum=observed.checksum).exists():
-        QueueCopy.objects.filter(is_put_back=True).update(is_put_back=False)
+        forget_put_back()
         attempt.delete()

@@ -107,6 +107,7 @@ class DeliveryStatus(Struct, kw_only=True, rename="camel"):
     targets: list[TargetStatus]
     replicas: list[ReplicaStatus]
     standing_down: list[StandDown]
+    notices: list[str]  # about outside edits that have no effect
     worker: WorkerStatus
 
     @property
@@ -160,6 +161,7 @@ def current() -> DeliveryStatus:
         targets=targets,
         replicas=[_replica_status(replica, digest) for replica in replicas],
         standing_down=_standing_down(replicas),
+        notices=[row.notice for row in rows.values() if row.notice],
         worker=worker,
     )
 

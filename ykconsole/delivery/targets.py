@@ -58,6 +58,7 @@ class ObservedState(Struct, frozen=True, kw_only=True):
     hot_refresh: bool = True
     partitions: tuple[str, ...] = ()
     document: QueueDocument | None = None  # only for queues
+    settings: dict[str, str] = {}  # the other keys beside the queues
 
     @property
     def revision(self) -> int:
@@ -234,6 +235,7 @@ class QueuesConfigMapStore:
             unreadable=unreadable,
             marker=live.settings.get(MARKER, ""),
             is_ours=live.source == configmaps.CONFIGS,
+            settings=live.settings,
             hot_refresh=live.hot_refresh,
             partitions=tuple(map(partition_name, config.partitions)) if config else (),
         )

@@ -87,6 +87,9 @@ class AdoptClusterView(SaveFormView):
         adoption = adopt_cluster(settings.ENVIRONMENT, actor_of(self.request), discard)
         messages.success(self.request, f"The draft now has {', '.join(adoption.adopted)}.")
         # The review page lists the draft's own problems; these are about settings that were left out.
-        for problem in [problem for problem in adoption.problems if problem.source][:WARNINGS_SHOWN]:
+        left_out = [problem for problem in adoption.problems if problem.source]
+        for problem in left_out[:WARNINGS_SHOWN]:
             messages.warning(self.request, str(problem))
+        if more := len(left_out[WARNINGS_SHOWN:]):
+            messages.warning(self.request, f"{more:,} more are left out. `ykconsole adopt` lists them all.")
         return redirect("changes:review")

@@ -6,19 +6,21 @@ if the target has not changed. So a slow worker cannot replace a new revision wi
 
 import logging
 from datetime import timedelta
-from functools import lru_cache
 from typing import Any
 
+from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from ykconsole.accounts import audit
 from ykconsole.clients.kubernetes import ClusterError, KubernetesClient, ResourceConflict
 from ykconsole.clients.yunikorn import SchedulerClient, SchedulerError
 from ykconsole.config.environment import Environment
-from ykconsole.delivery import putting_back, refusals
-from ykconsole.delivery.models import POLICY, QUEUES, Delivery, OverwriteApproval, Target, storable
+from ykconsole.delivery import admission_keys, putting_back, refusals
+from ykconsole.delivery.models import QUEUES, WORKER, Delivery, OverwriteApproval, Target, storable
 from ykconsole.delivery.partitions import partitions_dropped
-from ykconsole.delivery.targets import ObservedState, TargetStore, queues_hash, target_stores
+from ykconsole.delivery.provenance import drift_reason, hash_for, last_loaded_queues
+from ykconsole.delivery.targets import ObservedState, TargetStore, target_stores
 from ykconsole.engine.problems import Invalid
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import newest_revision
@@ -26,9 +28,6 @@ from ykconsole.policy.published import newest_revision
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 4
-# If an older revision reappears, it is replaced this many times. After that it is drift, because another
-# writer is restoring it.
-MAX_REPAIRS = 1
 # While nothing changes, the time of the last check is stored only this often.
 IDLE_SAVE_INTERVAL = timedelta(seconds=5)
 
@@ -43,7 +42,12 @@ def deliver(
         if newest:
             Delivery.objects.get_or_create(revision=newest, target=QUEUES)
         _save_target(
-            QUEUES, location="", checked_for=newest.number if newest else 0, is_managed=False, partitions=[]
+            QUEUES,
+            location="",
+            checked_for=newest.number if newest else 0,
+            is_managed=False,
+            partitions=[],
+            notice="",
         )
     return any(changed)
 
@@ -54,8 +58,10 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
         for _ in range(MAX_ATTEMPTS):
             observed = store.read()
             newest = newest_revision()
-            wanted_hash = _wanted_hash(store.name, newest.digest) if newest else ""
-            drift = _drift_reason(store.name, observed, newest, wanted_hash)
+            wanted_hash = hash_for(store.name, newest.digest) if newest else ""
+            drift = drift_reason(store.name, observed, newest, wanted_hash)
+            if drift and _is_outdated(store, observed):
+                continue
             current = newest is not None and _is_current(store.name, observed, newest, wanted_hash)
             obstacle = ""
             # After each write, read the target again, and record what it now holds.
@@ -77,6 +83,7 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
                 putting_back.forget_if_loaded(observed)
             if newest:
                 _record_progress(store.name, newest, wanted_hash, current)
+            keys = admission_keys.keys_in(observed.settings)
             return _save_target(
                 store.name,
                 location=observed.location,
@@ -93,6 +100,7 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
                 if drift or (observed.document and not wanted_hash)
                 else "",
                 obstacle=storable(obstacle),
+                notice=admission_keys.check(keys, newest) if newest and observed.document else "",
                 is_refused=bool(obstacle) and refusals.is_refused(wanted_hash),
             )
     except (ClusterError, SchedulerError, Invalid, OSError) as error:
@@ -101,15 +109,6 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
         log.error("Cannot deliver the %s: %s", store.name, failure)
         Target.objects.update_or_create(name=store.name, defaults={"error": failure})
     return False
-
-
-def _wanted_hash(target: str, digest: str) -> str:
-    return digest if target == POLICY else _queues_hash_of(digest)
-
-
-@lru_cache(maxsize=4096)
-def _queues_hash_of(digest: str) -> str:
-    return queues_hash(Revision.objects.filter(digest=digest)[0].policy)
 
 
 def _is_current(target: str, observed: ObservedState, newest: Revision, wanted_hash: str) -> bool:
@@ -123,39 +122,10 @@ def _is_current(target: str, observed: ObservedState, newest: Revision, wanted_h
     )
 
 
-def _drift_reason(target: str, observed: ObservedState, newest: Revision | None, wanted_hash: str) -> str:
-    """Return why the target's content must not be overwritten, or an empty string if it may be."""
-    if observed.semantic_hash in ("", wanted_hash) or (target == QUEUES and not wanted_hash):
-        return ""
-    was_put_back = target == QUEUES and putting_back.was_put_back(observed)
-    if observed.unreadable and not was_put_back:
-        return f"What it holds cannot be read: {observed.unreadable}."
-    number = newest.number if newest else 0
-    if observed.revision > number:
-        return (
-            f"It is marked as revision {observed.revision}, which this database does not have. "
-            "The database is new, or was restored from a backup."
-        )
-    if not was_put_back and not _is_in_history(target, observed.semantic_hash):
-        if observed.marker:
-            return "It was changed outside ykconsole, or was published from another database."
-        return "It holds queues that were never imported."
-    if Delivery.objects.filter(revision=number, target=target, repairs__gte=MAX_REPAIRS).exists():
-        return "Another writer, such as Argo CD or Helm, keeps putting an older revision back."
-    return ""
-
-
-def _is_in_history(target: str, semantic_hash: str) -> bool:
-    if target == POLICY:
-        return Revision.objects.filter(digest=semantic_hash).exists()
-    indexed = Delivery.objects.filter(target=QUEUES)
-    if indexed.filter(semantic_hash=semantic_hash).exists():
-        return True
-    # Check revisions that were superseded before a worker saw them, or were published with no cluster.
-    unindexed = Revision.objects.exclude(number__in=indexed.exclude(semantic_hash="").values("revision"))
-    return any(
-        _queues_hash_of(digest) == semantic_hash for digest in unindexed.values_list("digest", flat=True)
-    )
+def _is_outdated(store: TargetStore, observed: ObservedState) -> bool:
+    """Return whether what looks like new drift has been replaced since it was read, as by another worker."""
+    known = Target.objects.filter(name=store.name, semantic_hash=observed.semantic_hash).exclude(drift="")
+    return not known.exists() and store.read().semantic_hash != observed.semantic_hash
 
 
 def _may_replace(target: str, observed: ObservedState, newest: Revision, drift: str) -> bool:
@@ -166,23 +136,40 @@ def _may_replace(target: str, observed: ObservedState, newest: Revision, drift: 
 
 
 def _write_unless_obstacle(
-    target: str, observed: ObservedState, revision: Revision, scheduler: SchedulerClient | None
+    target: str,
+    observed: ObservedState,
+    revision: Revision,
+    scheduler: SchedulerClient | None,
+    is_put_back: bool = False,
 ) -> str:
     """Write the revision and return an empty string, or return a reason other than drift not to write it."""
-    wanted_hash = _wanted_hash(target, revision.digest)
+    wanted_hash = hash_for(target, revision.digest)
     if document := observed.document:
         if dropped := partitions_dropped(revision.policy, observed.partitions, observed.checksum):
             return "; ".join(problem.message for problem in dropped)
         if objection := refusals.objection_to(revision, wanted_hash, document, scheduler):
             undone = ". The worker has put back the last queues that it loaded"
             return objection + (undone if putting_back.was_put_back(observed) else "")
-        putting_back.prepare(revision, wanted_hash, observed, document)
+        putting_back.prepare(revision, wanted_hash, observed, document, is_put_back)
     observed.write(revision)
     log.info("Wrote revision %s to the %s target", revision.number, target)
-    if observed.semantic_hash not in ("", wanted_hash):
-        already_written = Delivery.objects.filter(revision=revision, target=target, written_at__isnull=False)
-        already_written.update(repairs=F("repairs") + 1)
+    if observed.semantic_hash != wanted_hash:
+        _record_repair(target, observed, revision)
+    # At once, because another writer may undo it before it is read back.
+    _record_progress(target, revision, wanted_hash, current=True)
+    if observed.document and not is_put_back:
+        putting_back.forget_put_back()
     return ""
+
+
+@transaction.atomic
+def _record_repair(target: str, observed: ObservedState, revision: Revision) -> None:
+    """Audit the first write of a revision over its own deletion. A tool may delete it again and again."""
+    if not observed.semantic_hash or (target == QUEUES and not observed.is_ours):
+        written = Delivery.objects.filter(revision=revision, target=target, written_at__isnull=False)
+        if written.update(repairs=F("repairs") + 1) and written.filter(repairs=1).exists():
+            detail = f"It was deleted outside ykconsole, so {revision} was written again."
+            audit.record(WORKER, "drift.repair", f"the {target}", detail)
 
 
 def _refill(observed: ObservedState, newest: Revision, scheduler: SchedulerClient | None) -> bool:
@@ -190,11 +177,10 @@ def _refill(observed: ObservedState, newest: Revision, scheduler: SchedulerClien
 
     This is for when the newest cannot be written. YuniKorn's built-in queues have no limits.
     """
-    if observed.semantic_hash:
+    last = None if observed.semantic_hash else last_loaded_queues()
+    if last is None or last.revision_id >= newest.number:
         return False
-    loaded = Delivery.objects.filter(target=QUEUES, loaded_at__isnull=False, revision__lt=newest.number)
-    last = loaded.order_by("revision_id").last()
-    return last is not None and not _write_unless_obstacle(QUEUES, observed, last.revision, scheduler)
+    return not _write_unless_obstacle(QUEUES, observed, last.revision, scheduler, is_put_back=True)
 
 
 def _record_progress(target: str, newest: Revision, wanted_hash: str, current: bool) -> None:
@@ -220,7 +206,17 @@ def _save_target(name: str, **fields: Any) -> bool:
     if differing or not before.checked_at or now - before.checked_at > IDLE_SAVE_INTERVAL:
         if differing & {"checksum", "marker"} or not before.changed_at:
             fields["changed_at"] = now
-        if "drift" in differing and fields["drift"]:
-            log.warning("Drift in %s: %s", fields["location"], fields["drift"])
-        Target.objects.update_or_create(name=name, defaults=fields | {"checked_at": now})
+        with transaction.atomic():
+            # Locked, so that only one of two workers reports new drift.
+            stored, _ = Target.objects.select_for_update().get_or_create(name=name)
+            if fields.get("drift") and not (stored.drift and stored.semantic_hash == fields["semantic_hash"]):
+                _report_drift(fields["location"], fields["drift"], fields["checked_for"])
+            Target.objects.filter(name=name).update(**fields, checked_at=now)
     return bool(differing)
+
+
+def _report_drift(location: str, reason: str, newest: int) -> None:
+    log.warning("Drift in %s: %s", location, reason)
+    # A database with no revision may be waiting for a restore, which refuses one that has audit entries.
+    if newest:
+        audit.record(WORKER, "drift.detect", location, reason)

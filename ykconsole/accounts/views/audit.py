@@ -1,6 +1,6 @@
 from typing import Any
 
-from ykconsole.accounts.filtersets import AuditEntryFilterSet
+from ykconsole.accounts.filtersets import AUDIT_SEARCH_FIELDS, AuditEntryFilterSet
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.accounts.roles import Role
 from ykconsole.accounts.tables import AUDIT_COLUMNS
@@ -12,7 +12,7 @@ class AuditEntryListView(TableView):
     title = "Audit log"
     intro = "Every change and sign-in, newest first."
     empty_text = "Changes and sign-ins will be listed here."
-    search_fields = ["target", "detail"]
+    search_fields = AUDIT_SEARCH_FIELDS
     filterset_class = AuditEntryFilterSet
     columns = AUDIT_COLUMNS
 

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse_lazy
 
-from ykconsole.accounts.filtersets import TokenFilterSet
+from ykconsole.accounts.filtersets import TOKEN_SEARCH_FIELDS, TokenFilterSet
 from ykconsole.accounts.forms import TokenForm
 from ykconsole.accounts.models import Token
 from ykconsole.accounts.roles import Role, actor_of
@@ -21,7 +21,7 @@ class TokenListView(TableView):
     actions = [Action("Create token", reverse_lazy("accounts:token-add"), role=Role.VIEWER)]
     empty_title = "No tokens yet"
     empty_text = "Create one to call the API from a script or a pipeline."
-    search_fields = ["name", "prefix"]
+    search_fields = TOKEN_SEARCH_FIELDS
     filterset_class = TokenFilterSet
     columns = TOKEN_COLUMNS
 

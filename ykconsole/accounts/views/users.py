@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse, reverse_lazy
 
 from ykconsole.accounts import users
-from ykconsole.accounts.filtersets import UserFilterSet
+from ykconsole.accounts.filtersets import USER_SEARCH_FIELDS, UserFilterSet
 from ykconsole.accounts.forms import PasswordForm, UserAddForm, UserEditForm
 from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import Role, actor_of
@@ -23,7 +23,7 @@ class UserListView(TableView):
         "People who use single sign-on appear here after their first sign-in, with the role of their groups."
     )
     actions = [Action("Add user", reverse_lazy("accounts:user-add"), role=Role.ADMIN)]
-    search_fields = ["username"]
+    search_fields = USER_SEARCH_FIELDS
     filterset_class = UserFilterSet
     columns = USER_COLUMNS
 

@@ -40,7 +40,7 @@ class DriftApiView(APIView):
 
     @extend_schema(operation_id="drift_list", responses=page_schema_of(drift.Drift))
     def get(self, request: Request) -> Response:
-        """Content in a target that is in no revision, and so is not being overwritten."""
+        """Outside changes of the targets, which are not being overwritten."""
         return paginated_response(request, drift.drifts())
 
     @extend_schema(request=ResolveDriftSerializer, responses=schema_of(status.DeliveryStatus))

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,8 +22,8 @@ from ykconsole.engine.queues import configmaps
 from ykconsole.engine.queues.text import decode_queues, drop_follow_on_problems, parse_and_check
 from ykconsole.engine.yaml.decoding import decode
 from ykconsole.engine.yaml.encoding import dump
-from ykconsole.engine.yaml.manifests import Manifest, manifests_in, read_manifests, with_source
-from ykconsole.engine.yaml.nodes import MAX_BYTES, Budget, Unsupported, child, from_plain
+from ykconsole.engine.yaml.manifests import Manifest, read_manifests, with_source
+from ykconsole.engine.yaml.nodes import MAX_BYTES, Budget, Unsupported, child
 
 # Each is validated on its own, within limits of its own.
 MAX_APPLIED_DOCUMENTS = 20
@@ -55,13 +55,6 @@ def apply_files(base: Policy, files: Iterable[tuple[str, str | bytes]]) -> Impor
         except Invalid as error:
             unreadable += error.problems
     return _Importer(base, unreadable, budget).run(manifests)
-
-
-def apply_objects(base: Policy, objects: Iterable[dict[str, Any]]) -> ImportResult:
-    """Return `base` with objects from a cluster applied in order. Each object needs its `kind`."""
-    sources = ((from_plain(item), item.get("metadata", {}).get("name", "")) for item in objects)
-    manifests = [manifest for source in sources for manifest in manifests_in(*source)]
-    return _Importer(base, [], Budget()).run(manifests)
 
 
 def to_yaml(policy: Policy) -> str:
