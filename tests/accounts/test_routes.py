@@ -21,7 +21,7 @@ EXPECTED = {
         openid_connect_login openid_connect_callback
     """,
     ("viewer", "viewer"): """
-        explain:explain api:explain api:file-impact api:file-impact-list api:file-diff
+        explain:explain api:explain api:explain-case api:file-impact api:file-impact-list api:file-diff
         accounts:password api:password
         accounts:token-add accounts:token-revoke api:token-list api:token-detail
     """,

@@ -50,7 +50,14 @@ def test_every_option_has_its_variable_and_every_command_is_in_the_manual():
                 assert name in manual or name.replace("--", "--no-") in manual
 
 
-@pytest.mark.parametrize("words", [["validate", POLICY, QUEUES], ["explain", POD, "--policy", POLICY]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["validate", POLICY, QUEUES],
+        ["explain", POD, "--policy", POLICY],
+        ["test", EXAMPLES / "tests.yaml", "--policy", POLICY, "--policy", QUEUES],
+    ],
+)
 def test_offline_commands_load_nothing_heavy_and_write_nothing(words, tmp_path):
     variables = {"HOME": str(tmp_path), "YKCONSOLE_DATABASE_URL": "nonsense"}
     command = [sys.executable, "-X", "importtime", ROOT / "manage.py", *words]

@@ -24,7 +24,7 @@ NEED_A_DATABASE = {
     "django": ["django", "migrate"],
 }
 MAY_CREATE = {"up", "migrate", "restore", "console", "worker", "beat", "webhook"}
-NEED_NONE = {"validate", "unregister", "worker-health"}
+NEED_NONE = {"validate", "test", "unregister", "worker-health"}
 KUBECONFIG = """
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: test}}]

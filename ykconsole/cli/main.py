@@ -13,6 +13,7 @@ from ykconsole.cli import (
     offline,
     options,
     publishing,
+    testing,
 )
 from ykconsole.config.garbage_collection import tune_for_throughput
 
@@ -86,6 +87,6 @@ def main() -> None:
     tune_for_throughput()
 
 
-for _module in (components, publishing, offline, cluster, administration, backups):
+for _module in (components, publishing, offline, testing, cluster, administration, backups):
     for _command in _module.COMMANDS:
         main.add_command(_command)

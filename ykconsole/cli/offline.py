@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ykconsole.cli import options
+from ykconsole.cli import options, testing
 from ykconsole.cli.connection import connect, refuse_server_when_offline, target_options
 from ykconsole.cli.options import option
 from ykconsole.cli.startup import checked_environment
@@ -38,6 +38,13 @@ def validate(files: tuple[str, ...]) -> None:
     metavar="NAME",
     help="Where it is submitted, if FILE does not say.",
 )
+@option(
+    "--save-case",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    metavar="FILE",
+    help="Add the input to FILE as a case for `ykconsole test`. With -, print only the case.",
+)
+@option("--case-name", default="", metavar="NAME", help="For --save-case.")
 @options.output
 @target_options
 def explain(
@@ -47,6 +54,8 @@ def explain(
     user: str,
     group: tuple[str, ...],
     pod_namespace: str | None,
+    save_case: str | None,
+    case_name: str,
     output: str,
 ) -> None:
     """Show what would happen to the pods and workloads in FILE.
@@ -57,10 +66,13 @@ def explain(
     import msgspec
 
     from ykconsole.engine.forecast import explain as engine
+    from ykconsole.engine.policy_tests.saving import as_case
     from ykconsole.engine.yaml.manifests import read_workload
 
     if policy and draft:
         raise click.UsageError("give --policy or --draft, not both")
+    if case_name and not save_case:
+        raise click.UsageError("--case-name needs --save-case")
     subject, *sources = options.read_files([file, *policy])
     namespace = pod_namespace or ""
     if sources:
@@ -72,15 +84,23 @@ def explain(
         manifests = read_workload(*subject)
         file_policy, warnings = apply_files(Policy(), sources)
         options.warn(warnings)
-        explanation = engine.explain(
-            manifests, file_policy, 0, ClusterView(checked_environment().deployment), user, group, namespace
-        )
+        cluster = ClusterView(checked_environment().deployment)
+        explanation = engine.explain(manifests, file_policy, 0, cluster, user, group, namespace)
+        if save_case:
+            case = as_case(manifests, file_policy, cluster, user, group, namespace, case_name).encode()
         body = msgspec.json.encode(explanation)
     else:
         console = connect()
         query = {"user": user, "group": group, "namespace": namespace, "policy": draft and "draft"}
         body = console.fetch("POST", "explain", query, files=[subject])
         explanation = console.decode(body, engine.Explanation)
+        if save_case:
+            query["name"] = case_name
+            case = console.fetch("POST", "explain/case", query, files=[subject], accept="application/yaml")
+    if save_case:
+        testing.save_case(case, save_case)
+    if save_case == "-":
+        return
     if output == "json":
         options.echo_json(body)
     else:

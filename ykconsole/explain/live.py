@@ -7,6 +7,8 @@ from ykconsole.delivery import status
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.engine.forecast.explain import Explanation, explain
+from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy_tests.saving import as_case
 from ykconsole.engine.yaml.manifests import Manifest
 from ykconsole.policy.draft import read_valid_draft
 from ykconsole.policy.models import Revision
@@ -46,3 +48,17 @@ def explain_live(
     explanation = explain(manifests, policy, newest.number + draft, cluster, user, groups, namespace)
     explanation.warnings += cluster.freshness.warnings
     return explanation
+
+
+def live_case(
+    manifests: Sequence[Manifest],
+    policy: Policy,
+    user: str,
+    groups: Sequence[str],
+    namespace: str,
+    name: str = "",
+) -> str:
+    """Return the manifests as a policy test, with what they need of the cluster."""
+    return as_case(
+        manifests, policy, MirroredCluster(status.live_deployment()), user, groups, namespace, name
+    )

@@ -1,5 +1,6 @@
 """What would happen to the pods and workloads in a file, step by step."""
 
+import copy
 from collections.abc import Sequence
 
 import jsonpatch
@@ -79,30 +80,49 @@ def explain(
     namespace: str = "",
 ) -> Explanation:
     """Forecast each pod template among the manifests, in order. `user` is who submits them."""
-    around = Surroundings(manifests, cluster)
-    subjects = [manifest for manifest in manifests if manifest.kind not in surroundings.KINDS]
-    workloads, ignored = workloads_in(subjects, namespace or around.only_namespace or "default")
-    if not workloads:
-        expected = "expected a Pod, a workload such as a Deployment or Job, or an object with a pod template"
-        raise Invalid([Problem("", f"holds nothing to explain: {expected}", source=manifests[0].source)])
-    explainer, parts = _Explainer(policy, revision, cluster, around), []
-    for workload in workloads:
-        parts.append(explainer.follow(workload, user, groups))
-        if sum(len(part.steps) for part in parts) > MAX_STEPS:
-            raise Invalid([Problem("", f"takes more than {MAX_STEPS:,} steps to explain; split the file")])
-    kinds = dict.fromkeys(manifest.kind[:60] or "a document with no kind" for manifest in ignored)
-    worst = max(parts, key=lambda part: OUTCOMES.index(part.outcome))
-    first = {name: getattr(parts[0], name) for name in PodExplanation.__struct_fields__}
-    return replace(
-        Explanation(**first, parts=parts),
-        warnings=[
-            *(f"Left out, because it has no pod template: {kind}" for kind in kinds),
-            *parts[0].warnings,
-        ],
-        outcome=worst.outcome,
-        reason=worst.reason,
-        unchecked=list(dict.fromkeys(text for part in parts for text in part.unchecked)),
-    )
+    return Forecaster(policy, revision, cluster).explain(manifests, user, groups, namespace)
+
+
+class Forecaster:
+    """Explains any number of files under one policy, which it compiles once. No file affects the next."""
+
+    def __init__(self, policy: Policy, revision: int, cluster: ClusterView) -> None:
+        self.cluster = cluster
+        # The forecast places pods itself, because it knows the live queues and applications.
+        self.compiled = CompiledPolicy(replace(policy, scheduler=None), revision, cluster.deployment)
+        self.placer = live_placer(policy.scheduler, cluster.queues) if policy.scheduler else None
+
+    def explain(
+        self, manifests: Sequence[Manifest], user: str = "", groups: Sequence[str] = (), namespace: str = ""
+    ) -> Explanation:
+        around = Surroundings(manifests, self.cluster)
+        subjects = [manifest for manifest in manifests if manifest.kind not in surroundings.KINDS]
+        workloads, ignored = workloads_in(subjects, namespace or around.only_namespace or "default")
+        if not workloads:
+            expected = (
+                "expected a Pod, a workload such as a Deployment or Job, or an object with a pod template"
+            )
+            raise Invalid([Problem("", f"holds nothing to explain: {expected}", source=manifests[0].source)])
+        explainer, parts = _Explainer(self, around), []
+        for workload in workloads:
+            parts.append(explainer.follow(workload, user, groups))
+            if sum(len(part.steps) for part in parts) > MAX_STEPS:
+                raise Invalid(
+                    [Problem("", f"takes more than {MAX_STEPS:,} steps to explain; split the file")]
+                )
+        kinds = dict.fromkeys(manifest.kind[:60] or "a document with no kind" for manifest in ignored)
+        worst = max(parts, key=lambda part: OUTCOMES.index(part.outcome))
+        first = {name: getattr(parts[0], name) for name in PodExplanation.__struct_fields__}
+        return replace(
+            Explanation(**first, parts=parts),
+            warnings=[
+                *(f"Left out, because it has no pod template: {kind}" for kind in kinds),
+                *parts[0].warnings,
+            ],
+            outcome=worst.outcome,
+            reason=worst.reason,
+            unchecked=list(dict.fromkeys(text for part in parts for text in part.unchecked)),
+        )
 
 
 class _Refused(Exception):
@@ -115,17 +135,15 @@ def _refuse(part: Part, subject: str, cause: str) -> None:
 
 
 class _Explainer:
-    def __init__(self, policy: Policy, revision: int, cluster: ClusterView, around: Surroundings) -> None:
-        self._cluster, self._around = cluster, around
-        forbidding = frozenset(
+    def __init__(self, forecaster: Forecaster, around: Surroundings) -> None:
+        self._cluster, self._around = forecaster.cluster, around
+        self._policy = copy.copy(forecaster.compiled)
+        self._policy.no_preemption = frozenset(
             name for name, each in around.priority_classes.items() if each.forbids_preemption
         )
-        # The forecast places pods itself, because it knows the live queues and applications.
-        self._policy = CompiledPolicy(
-            replace(policy, scheduler=None), revision, cluster.deployment, forbidding
+        self._scheduler = Scheduler(
+            forecaster.placer, self._cluster, self._policy.routing.generate_unique_app_id
         )
-        placer = live_placer(policy.scheduler, cluster.queues) if policy.scheduler else None
-        self._scheduler = Scheduler(placer, cluster, policy.routing.generate_unique_app_id)
         self._quotas: dict[str, QuotaLedger] = {}
 
     def follow(self, workload: Workload, user: str, groups: Sequence[str]) -> Part:
@@ -203,8 +221,8 @@ class _Explainer:
         if workload.by_operator and not is_account:
             part.unchecked.append("the operator's account, which creates the pods; give it as the user")
         if workload.owner and not user and not groups:
-            copy = f"It comes from a cluster, so it is explained as a new copy by {workload.owner.username}"
-            part.steps.append(Step("identity", copy))
+            note = f"It comes from a cluster, so it is explained as a new copy by {workload.owner.username}"
+            part.steps.append(Step("identity", note))
             return workload.owner
         if is_account and not groups:
             groups = ("system:serviceaccounts", f"system:serviceaccounts:{user.split(':')[2]}")

@@ -76,6 +76,10 @@ class Surroundings:
     def _in(self, kind: str, namespace: str) -> list[_Item]:
         return [item for item in self._items[kind] if item.metadata.namespace in ("", namespace)]
 
+    def has_limits(self, namespace: str) -> bool:
+        """Return whether the file has LimitRanges that replace the namespace's own."""
+        return any(item.spec.limits for item in self._in("LimitRange", namespace))
+
     def namespace(self, name: str) -> tuple[NamespaceInfo, bool]:
         """Return the namespace, and whether it is in the file or the cluster."""
         known = self._cluster.namespace(name)

@@ -1,5 +1,6 @@
 """The explain endpoint. It changes nothing."""
 
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
@@ -7,13 +8,17 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ykconsole.accounts.roles import Role
-from ykconsole.common.api.formats import DocumentParser, body_as_files
+from ykconsole.common.api.formats import DocumentParser, YamlRenderer, body_as_files
 from ykconsole.common.api.openapi import schema_of
 from ykconsole.common.api.query import validated_query
 from ykconsole.engine.forecast.explain import Explanation
-from ykconsole.engine.yaml.manifests import read_workload
-from ykconsole.explain.api.schemas import ExplainQuery
-from ykconsole.explain.live import explain_live
+from ykconsole.engine.yaml.manifests import Manifest, read_workload
+from ykconsole.explain.api.schemas import CaseQuery, ExplainQuery
+from ykconsole.explain.live import explain_live, live_case
+from ykconsole.policy.draft import read_valid_draft
+from ykconsole.policy.published import published_policy
+
+WORKLOAD_BODIES = {"application/json": {"type": "object"}, "application/yaml": {"type": "string"}}
 
 
 class ExplainApiView(APIView):
@@ -22,14 +27,30 @@ class ExplainApiView(APIView):
     write_role = Role.VIEWER
     costly_methods = {"POST"}
 
-    @extend_schema(
-        request={"application/json": {"type": "object"}, "application/yaml": {"type": "string"}},
-        responses=schema_of(Explanation),
-    )
+    @extend_schema(request=WORKLOAD_BODIES, responses=schema_of(Explanation))
     def post(self, request: Request) -> Response:
         """What would happen to the workloads in the body. It may also hold their Namespace and its limits."""
-        query, (file, *others) = validated_query(request), body_as_files(request)
-        if others:
-            raise ParseError("Send one file.")
-        manifests, is_draft = read_workload(*file), query["policy"] == "draft"
+        query, manifests = validated_query(request), _manifests_of(request)
+        is_draft = query["policy"] == "draft"
         return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], is_draft))
+
+
+class CaseApiView(ExplainApiView):
+    query_serializers = {"post": CaseQuery}
+    renderer_classes = [YamlRenderer]
+
+    @extend_schema(request=WORKLOAD_BODIES, responses=OpenApiTypes.ANY)
+    def post(self, request: Request) -> Response:
+        """The same input as a file for `ykconsole test`, which expects what the policy does to it."""
+        query, manifests = validated_query(request), _manifests_of(request)
+        policy = read_valid_draft() if query["policy"] == "draft" else published_policy()
+        return Response(
+            live_case(manifests, policy, query["user"], query["group"], query["namespace"], query["name"])
+        )
+
+
+def _manifests_of(request: Request) -> list[Manifest]:
+    file, *others = body_as_files(request)
+    if others:
+        raise ParseError("Send one file.")
+    return read_workload(*file)

@@ -13,8 +13,9 @@ from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.yaml.line_diff import unified_yaml
 from ykconsole.engine.yaml.manifests import read_workload
 from ykconsole.explain.forms import ExplainForm
-from ykconsole.explain.live import explain_live
+from ykconsole.explain.live import explain_live, live_case
 from ykconsole.policy.draft import read_valid_draft
+from ykconsole.policy.published import published_policy
 
 STAGES = {
     "namespace": ("Namespace", "folder"),
@@ -47,10 +48,14 @@ class ExplainView(SaveFormView):
 
     def save(self, form: ExplainForm) -> HttpResponse:
         data = form.cleaned_data
-        if draft := data["policy"] == "draft":
-            read_valid_draft()
+        draft = data["policy"] == "draft"
+        policy = read_valid_draft() if draft else published_policy()
         try:
             manifests = read_workload("", data["manifest"])
+            if "save_case" in self.request.POST:
+                case = live_case(manifests, policy, data["user"], data["groups"], data["namespace"])
+                download = {"Content-Disposition": 'attachment; filename="policy-test.yaml"'}
+                return HttpResponse(case, "application/yaml; charset=utf-8", headers=download)
             result = explain_live(manifests, data["user"], data["groups"], data["namespace"], draft)
         except Invalid as error:
             raise Invalid(Problem("manifest", str(problem)) for problem in error.problems[:20]) from None
