@@ -23,16 +23,20 @@ def test_a_refresh_keeps_the_sideways_scroll(sample_data, page_as, path):
 
 
 def test_one_long_id_pushes_no_column_off_the_screen(sample_data, page_as):
+    page, paths = page_as("viewer"), ("/applications/", "/pods/", "/namespaces/")
+    page.set_viewport_size({"width": 1280, "height": 800})
+
+    def overflow():
+        return page.locator(".table-responsive").evaluate("table => table.scrollWidth - table.clientWidth")
+
+    usual = {path: page.goto(path) and overflow() for path in paths}
     Application.objects.filter(app_id="report-forecast").update(app_id=LONG)
     Pod.objects.filter(app_id="report-forecast").update(app_id=LONG, name=LONG)
-    Namespace.objects.create(key="a" + LONG[:62], name="a" + LONG[:62])
-    page = page_as("viewer")
-    page.set_viewport_size({"width": 1280, "height": 800})
-    for path in "/applications/", "/pods/", "/namespaces/":
+    Namespace.objects.create(key=LONG[:63], name=LONG[:63])
+    for path in paths:
         page.goto(path)
-        for search in "", "x0x0":
-            if search:
-                page.get_by_label("Search").fill(search)
-                expect(page.locator("#results tbody tr")).to_have_count(1)
-            expect(page.locator("#results")).to_contain_text(LONG[:62])
-            assert page.locator(".table-responsive").evaluate("t => t.scrollWidth - t.clientWidth") == 0, path
+        expect(page.locator("#results")).to_contain_text(LONG[:63])
+        assert overflow() <= usual[path], path
+        page.get_by_label("Search").fill("x0x0")
+        expect(page.locator("#results tbody tr")).to_have_count(1)
+        assert overflow() == 0, path

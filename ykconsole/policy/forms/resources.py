@@ -18,7 +18,7 @@ _VOLUME_LIMITS = "attachable-volumes-"
 class OfferedResources:
     def __init__(self, form: forms.BaseForm) -> None:
         self.totals: Amounts = {}
-        answers: list[tuple[object, Any]] = offering_resources.send(type(form))
+        answers: list[Any] = offering_resources.send(type(form))
         for _, amounts in answers:
             self.totals |= {
                 name: each for name, each in amounts.items() if not name.startswith(_VOLUME_LIMITS)
