@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import assert_accessible
+from tests.support.console import seed_sample
 from ykconsole.common import concurrency
-from ykconsole.demo import seeding
 
 
 def test_the_pages_are_accessible_and_fit_a_phone(page_as, settings):
@@ -11,8 +11,7 @@ def test_the_pages_are_accessible_and_fit_a_phone(page_as, settings):
     expect(page.get_by_text("Get started")).to_be_visible()
     assert_accessible(page)
 
-    settings.DEMO = True
-    seeding.seed()
+    seed_sample(settings)
     for url in "/review/", "/revisions/2/rollback/":
         page.goto(url)
         page.get_by_text("As a YAML diff").click()
@@ -36,8 +35,7 @@ def test_the_pages_are_accessible_and_fit_a_phone(page_as, settings):
 
 
 def test_the_impact_loads_by_itself_once_the_console_is_less_busy(page_as, settings, monkeypatch):
-    settings.DEMO = True
-    seeding.seed()
+    seed_sample(settings)
     page = page_as("editor")
     monkeypatch.setattr(concurrency, "RETRY_AFTER_SECONDS", 1)
     with monkeypatch.context() as busy:

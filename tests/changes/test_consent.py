@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from tests.support.console import ADMIN
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.changes import publishing
 from ykconsole.changes.impact import preview
@@ -16,7 +17,6 @@ from ykconsole.delivery import drift
 from ykconsole.delivery.models import Target
 from ykconsole.engine.policy.document import digest, to_data
 from ykconsole.engine.queues.text import parse_queues
-from ykconsole.policy import draft
 from ykconsole.policy.published import published_policy, published_revision
 from ykconsole.workloads.models import Application, Pod, SchedulerQueue
 
@@ -56,7 +56,7 @@ def test_the_api_refuses_and_says_what_would_be_killed(killing, client_as):
         client.put("/api/v1/policy", body, "application/json"),
         client.post("/api/v1/revisions", {"rollbackTo": newest - 1}, "application/json"),
     ]
-    draft.replace_draft(killing, ADMIN)
+    set_draft(killing, "admin")
     refusals.append(client.post("/api/v1/revisions", {"digest": impact["digest"]}, "application/json"))
     assert [(each.status_code, "from root.analytics.etl after 1m" in each.text) for each in refusals] == [
         (409, True)
@@ -72,7 +72,7 @@ def test_the_pages_need_a_tick(killing, client_as, route):
     client, newest = client_as("admin"), published_revision().number
     url = "/review/" if route == "review" else f"/revisions/{newest - 1}/rollback/"
     if route == "review":
-        draft.replace_draft(killing, ADMIN)
+        set_draft(killing, "admin")
     page = client.get(url)
     assert "This kills running pods." in page.text
     form = {"reviewed": page.context["reviewed"]}
@@ -114,8 +114,8 @@ def test_undoing_an_adopted_hand_edit_needs_consent(killing):
     drifted_to(QUEUES % "false")
     drift.adopt("queues", "seen", ADMIN)
     # Its queues are those of the published policy, but not those that it replaces.
-    draft.replace_draft(undone := replace(killing, overrides=()), ADMIN)
-    assert preview(undone).impact.kills
+    set_draft(undone := replace(killing, overrides=()), "admin")
+    assert preview(undone, adopted=draft_of("admin").change.adopted).impact.kills
     with pytest.raises(Disruptive):
         publishing.publish(ADMIN, "", digest(undone))
 

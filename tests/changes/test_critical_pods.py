@@ -6,13 +6,13 @@ import pytest
 from django.utils import timezone
 
 from tests.support.console import ADMIN, policy, report_replica
+from tests.support.drafts import draft_of, set_draft
 from tests.support.kube import object_path, pod
 from tests.workloads.stage import environment_for
 from ykconsole.changes import publishing
 from ykconsole.changes.impact import describe_impact
 from ykconsole.clients.kubernetes import KubernetesClient
 from ykconsole.engine.admission.compiled_policy import ENABLE_YUNIKORN
-from ykconsole.policy import draft
 from ykconsole.workloads.models import Source
 from ykconsole.workloads.observe.run import observe
 
@@ -63,19 +63,19 @@ def named(text):
 
 def test_one_button_blacklists_exactly_the_namespaces_that_were_shown(observed, client_as):
     editor = client_as("editor")
-    draft.replace_draft(policy(**SPEC), ADMIN)
+    set_draft(policy(**SPEC), "editor")
     # During a migration, routing begins later, when YuniKorn's own registration is deleted.
     report_replica(routing_yields_to="yunikorn-admission-controller-mutations")
     page = editor.get("/review/")
     assert offered(page) == ["calico-system", "storage"]
     assert all(words in page.text for words in ("2 critical pods (agent and 1 more)", "the annotation wins"))
     assert "Could not check" not in page.text
-    viewed = client_as("viewer").get("/review/").text
+    viewed = client_as("viewer").get(f"/review/{draft_of('editor').query}").text
     assert ("calico-system" in viewed, OFFER in viewed and "Blacklist these" in viewed) == (True, False)
 
     for _ in range(2):
         editor.post(OFFER, {"namespace": ["calico-system", "harmless", "opted-in", ".*"]})
-    added, listed = draft.read_draft().namespace_patterns
+    added, listed = draft_of("editor").policy.namespace_patterns
     assert (added.pattern, added.list, listed.pattern) == ("^calico-system$", "bypass", "^listed$")
     assert "critical pods" in added.description
     assert offered(editor.get("/review/")) == ["storage"]
@@ -87,7 +87,7 @@ def test_pipelines_are_warned_when_routing_is_turned_on_and_only_then(observed, 
     assert named(preview) == named(describe_impact(policy(**SPEC))) == expected
     assert "add the pattern ^calico-system$" in preview[0]["message"]
     assert api.put("/api/v1/policy", FILE, format="json").json()["warnings"] == preview
-    assert draft.findings() == []
+    assert draft_of("editor").findings == []
 
     assert publishing.apply(policy(routing={"enabled": True}), ADMIN).warnings == []
     assert publishing.apply(policy(), ADMIN).warnings == []
@@ -107,9 +107,9 @@ def test_pipelines_are_warned_when_routing_is_turned_on_and_only_then(observed, 
 def test_a_cluster_that_is_not_observed_is_not_called_safe(client_as, source, cause):
     if source:
         Source.objects.create(name=Source.PODS, **source)
-    draft.replace_draft(policy(**SPEC), ADMIN)
+    set_draft(policy(**SPEC), "admin", "viewer")
     assert cause in client_as("viewer").get("/review/").text
     assert cause in describe_impact(policy(**SPEC))
-    (warning,) = publishing.publish(ADMIN, "", draft.draft_state().digest).warnings
+    (warning,) = publishing.publish(ADMIN, "", draft_of("admin").digest).warnings
     assert warning.message.startswith("could not check")
     assert warning.message.endswith(cause)

@@ -7,12 +7,13 @@ import re
 
 import pytest
 
-from tests.support.console import ADMIN, policy
+from tests.support.console import policy
+from tests.support.drafts import draft_of, set_draft
 from tests.support.product import policy as policy_file
 from ykconsole.changes import impact
 from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common import concurrency
-from ykconsole.policy import draft
+from ykconsole.policy.models import Revision
 from ykconsole.policy.published import newest_revision
 from ykconsole.workloads.models import Pod, Source
 
@@ -50,7 +51,7 @@ def test_every_list_sorts_by_each_column_and_is_searched(sample, client_as, subj
 def test_the_api_lists_add_up_to_the_summary(sample, api_as):
     api = api_as("viewer")
     summary = api.get("/api/v1/draft/impact").json()
-    assert (summary["base"], summary["digest"]) == (4, draft.draft_state().digest)
+    assert (summary["base"], summary["digest"]) == (4, draft_of("admin").digest)
     assert summary["total"]["now"]["pods"] == Pod.objects.filter(live=True).count()
     lists = {}
     for name, count in summary["counts"].items():
@@ -71,7 +72,7 @@ def test_the_api_lists_add_up_to_the_summary(sample, api_as):
 
 
 def test_a_file_is_previewed_without_touching_the_draft(sample, api_as):
-    api, before = api_as("viewer"), draft.draft_state()
+    api, before = api_as("viewer"), draft_of("viewer").digest
     summary = api.post("/api/v1/policy/impact", policy_file()).json()
     assert summary["total"]["after"]["cpu"] == sum(
         Pod.objects.filter(live=True).values_list("original_cpu", flat=True)
@@ -79,13 +80,13 @@ def test_a_file_is_previewed_without_touching_the_draft(sample, api_as):
     lost = api.post("/api/v1/policy/impact/routing", policy_file()).json()["results"]
     assert {row["change"] for row in lost} == {"loses"}
     assert len(lost) == summary["counts"]["routing"]
-    assert (draft.draft_state(), newest_revision().number) == (before, 4)
+    assert (draft_of("viewer").digest, newest_revision().number) == (before, 4)
 
 
 def test_a_rollback_is_previewed_like_the_same_policy_in_the_draft(sample, api_as):
     api = api_as("viewer")
     rollback = api.get("/api/v1/revisions/2/impact").json()
-    draft.replace_draft(impact.candidate_policy(2), ADMIN)
+    set_draft(Revision.objects.get(number=2).policy, "viewer")
     drafted = api.get("/api/v1/draft/impact").json()
     assert rollback["counts"]["audited"]
     assert all(rollback[key] == drafted[key] for key in ("digest", "total", "counts", "queues", "audits"))
@@ -126,23 +127,23 @@ def test_stale_data_is_labelled_everywhere(sample, client_as, api_as):
     assert "pods" in [
         source["name"] for source in api_as("viewer").get("/api/v1/draft/impact").json()["mirror"]["stale"]
     ]
-    assert "is stale since" in impact.describe_impact(draft.read_draft())
+    assert "is stale since" in impact.describe_impact(draft_of("admin").policy)
 
 
 def test_the_terminal_gets_totals_and_what_needs_attention(sample):
-    text = impact.describe_impact(draft.read_draft())
+    text = impact.describe_impact(draft_of("admin").policy)
     assert re.search(r"CPU requests: [\d.]+ → [\d.]+ cores \(-[\d.]+ cores\)", text)
     assert "sandbox loses routing" in text
 
 
 def test_without_a_cluster_nothing_is_called_harmless(client_as):
-    draft.replace_draft(policy(routing={"enabled": True}), ADMIN)
+    set_draft(policy(routing={"enabled": True}), "admin")
     assert "No cluster is connected" in client_as("viewer").get("/review/impact/").text
-    assert "no cluster is connected" in impact.describe_impact(draft.read_draft())
+    assert "no cluster is connected" in impact.describe_impact(draft_of("admin").policy)
 
 
 def test_a_draft_with_errors_is_not_replayed(client_as, api_as):
-    draft.replace_draft(policy(namespacePatterns=[{"pattern": "("}]), ADMIN, allow_errors=True)
+    set_draft(policy(namespacePatterns=[{"pattern": "("}]), "viewer", "editor", allow_errors=True)
     assert "has an error to correct first" in client_as("viewer").get("/review/impact/").text
     assert api_as("viewer").get("/api/v1/draft/impact").status_code == 400
     assert "Correct the draft" in client_as("editor").get("/review/").text
@@ -160,9 +161,12 @@ def test_a_replay_that_fails_gives_up_its_turn(sample, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(impact, "replay", lambda _, __, cluster: next(cluster.pods_in(None)) and 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            impact.preview(draft.read_draft())
+            impact.preview(draft_of("admin").policy)
     assert gc.isenabled()
-    assert impact.preview(draft.read_draft()).impact.total.now.pods == Pod.objects.filter(live=True).count()
+    assert (
+        impact.preview(draft_of("admin").policy).impact.total.now.pods
+        == Pod.objects.filter(live=True).count()
+    )
 
 
 def test_publishing_does_not_wait_for_busy_previews(sample, client_as, monkeypatch):

@@ -9,7 +9,8 @@ from tests.support.product import Product
 SCRIPT = """
 import ykconsole.config.wsgi
 from django.core.management import call_command
-from ykconsole.policy import draft
+from ykconsole.policy.draft import open_draft
+from ykconsole.policy.models import Change
 from ykconsole.changes import impact
 from ykconsole.demo import seeding
 from ykconsole.workloads.models import Pod
@@ -17,12 +18,13 @@ from ykconsole.workloads.models import Pod
 call_command("migrate", verbosity=0)
 impact.ROWS_PER_FETCH = 7
 seeding.seed()
-made = impact.preview(draft.read_draft()).impact
+candidate = open_draft(seeding.AUTHOR, Change.objects.last().pk).policy
+made = impact.preview(candidate).impact
 assert made.resized and made.total.now.pods == Pod.objects.filter(live=True).count() > 7
 
 impact.replay = lambda _, __, cluster: next(cluster.pods_in(None)) and 1 / 0
 try:
-    impact.preview(draft.read_draft())
+    impact.preview(candidate)
 except ZeroDivisionError:
     print("usable after a failure:", Pod.objects.exists())
 """

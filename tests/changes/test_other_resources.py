@@ -1,5 +1,6 @@
 """GPUs and other resources in the impact of a change, and on the namespace pages."""
 
+import copy
 import csv
 
 import pytest
@@ -7,10 +8,10 @@ from django.utils.html import strip_tags
 from msgspec.structs import replace
 
 from tests.engine.replaying import impact_of, scheduling, stored
-from tests.support.console import ADMIN
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.changes import impact
 from ykconsole.engine.policy.document import NamespacePatternSpec
-from ykconsole.policy import draft
+from ykconsole.policy.published import published_policy
 from ykconsole.workloads.models import Pod
 
 FPGA, HUGE = "example.com/fpga", "hugepages-2Mi"
@@ -20,7 +21,7 @@ FPGA, HUGE = "example.com/fpga", "hugepages-2Mi"
 def fpga_pods(sample):
     """The five pods of train-ranker get two FPGAs and 1 GiB of huge pages. The policy has room for three."""
     Pod.objects.filter(app_id="train-ranker").update(extra=f'{{"{FPGA}":2,"{HUGE}":{1 << 30}}}')
-    policy = draft.read_draft()
+    policy = copy.deepcopy(draft_of("admin").policy)
     training = policy.scheduler.partitions[0].queues[0].queues[1].queues[0]
     training.resources.max[FPGA] = "6"
     return policy
@@ -46,7 +47,7 @@ def test_gpus_move_with_their_application_to_another_queue():
 
 @pytest.mark.slow
 def test_the_impact_has_them_on_the_page_in_csv_in_the_api_and_in_the_terminal(fpga_pods, client_as, api_as):
-    draft.replace_draft(fpga_pods, ADMIN)
+    set_draft(fpga_pods, "viewer")
     client, api = client_as("viewer"), api_as("viewer")
     assert f"{FPGA} 10" in strip_tags(client.get("/review/impact/").text)
     assert f"{HUGE} 5 GiB" in strip_tags(client.get("/review/impact/queues/").text)
@@ -64,7 +65,7 @@ def test_the_impact_has_them_on_the_page_in_csv_in_the_api_and_in_the_terminal(f
 
 
 def test_namespaces_out_of_a_changes_reach_keep_them_in_the_total(fpga_pods):
-    published = impact.candidate_policy(4)
+    published = published_policy()
     patterns = (*published.namespace_patterns, NamespacePatternSpec(pattern="^shop$"))
     found = impact.preview(replace(published, namespace_patterns=patterns)).impact
     assert found.replayed_pods == Pod.objects.filter(namespace="shop", live=True).count()

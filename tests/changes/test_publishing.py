@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.console import ADMIN, policy
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.accounts.roles import Actor, Role
 from ykconsole.changes import publishing
 from ykconsole.changes.descriptions import changes_between
@@ -27,7 +28,7 @@ def test_the_reviewed_draft_is_published_with_author_and_message(client_as):
     client = client_as("editor")
     assert "Nothing to publish" in client.get("/review/").text
     assert not client.get("/review/banner/").text.strip()
-    draft.replace_draft(blacklist("^a$"), ADMIN)
+    set_draft(blacklist("^a$"), "editor")
     assert "Unpublished changes" in client.get("/review/banner/").text
     assert "+  namespacePatterns:" in client.get("/review/diff/").text
     assert submit(client, "/review/", message="Exempt a").url == "/revisions/1/"
@@ -37,32 +38,30 @@ def test_the_reviewed_draft_is_published_with_author_and_message(client_as):
 
 def test_an_edit_made_during_review_is_shown_and_nothing_is_lost(client_as):
     client = client_as("editor")
-    draft.replace_draft(blacklist("^mine$"), ADMIN)
+    set_draft(blacklist("^mine$"), "editor")
     reviewed = client.get("/review/").context["reviewed"]
-    draft.replace_draft(blacklist("^mine$", "^theirs$"), OTHER)
+    set_draft(blacklist("^mine$", "^theirs$"), "editor")
     page = client.post("/review/", {"reviewed": reviewed, "message": "Words worth keeping"})
     assert newest_revision() is None
-    assert all(
-        words in page.text for words in ("most recently by other-editor", "^theirs$", "Words worth keeping")
-    )
+    assert all(words in page.text for words in ("since you looked", "^theirs$", "Words worth keeping"))
     client.post("/review/", {"reviewed": page.context["reviewed"]})
     assert newest_revision().policy == blacklist("^mine$", "^theirs$")
 
 
-def test_a_message_outlives_a_draft_that_somebody_discards(client_as):
+def test_a_message_outlives_a_draft_that_is_discarded_meanwhile(client_as):
     client = client_as("editor")
-    draft.replace_draft(blacklist("^mine$"), ADMIN)
+    set_draft(blacklist("^mine$"), "editor")
     reviewed = client.get("/review/").context["reviewed"]
-    draft.discard_draft(OTHER)
+    draft.discard_draft(draft_of("editor"))
     page = client.post("/review/", {"reviewed": reviewed, "message": "Words worth keeping"})
-    assert all(words in page.text for words in ("other-editor", "Nothing to publish", "Words worth keeping"))
+    assert all(words in page.text for words in ("Nothing to publish", "Words worth keeping"))
 
 
 def test_an_admin_only_change_is_marked_and_refused_to_an_editor(client_as):
-    draft.replace_draft(policy(identity={"bypassAuth": True}), ADMIN)
+    set_draft(policy(identity={"bypassAuth": True}), "admin", "editor")
     page = client_as("editor").get("/review/").text
     assert "Admin only" in page
-    assert 'name="reviewed"' not in page
+    assert 'name="message"' not in page
     submit(client_as("editor"), "/review/")
     assert newest_revision() is None
     submit(client_as("admin"), "/review/")
@@ -71,14 +70,14 @@ def test_an_admin_only_change_is_marked_and_refused_to_an_editor(client_as):
 
 def test_the_validators_warnings_are_shown(client_as):
     queues = [{"name": "root", "queues": [{"name": "batch", "resources": {"max": {"cpu": "4"}}}]}]
-    draft.replace_draft(policy(scheduler={"partitions": [{"name": "default", "queues": queues}]}), ADMIN)
+    set_draft(policy(scheduler={"partitions": [{"name": "default", "queues": queues}]}), "viewer")
     assert "vcore" in client_as("viewer").get("/review/").text
 
 
 def test_the_offer_to_spare_guaranteed_pods_changes_only_that(sample, client_as):
-    before = draft.read_draft()
+    before = draft_of("editor").policy
     client_as("editor").post("/review/skip-guaranteed/", {"override": "services-trial"})
-    assert changes_between(before, draft.read_draft()).lines == [
+    assert changes_between(before, draft_of("editor").policy).lines == [
         ("Override", "services-trial", "skipGuaranteed", "false", "true")
     ]
     assert client_as("editor").post("/review/skip-guaranteed/", {"override": "gone"}).status_code == 404
@@ -129,16 +128,12 @@ def test_a_revision_that_does_not_exist_is_not_found(client_as, tail):
     assert client_as("viewer").get(f"/revisions/{tail}").status_code == 404
 
 
-def test_rollback_loses_no_edit_unasked_or_unseen(sample, client_as):
-    client, url = client_as("editor"), "/revisions/3/rollback/"
-    assert "unpublished edits" in submit(client, url).context["form"].errors["__all__"][0]
-    reviewed = client.get(url).context["reviewed"]
-    draft.replace_draft(blacklist("^later$"), OTHER)
-    page = client.post(url, {"reviewed": reviewed, "discard_draft": "on"})
-    assert "other-editor" in page.context["form"].errors["__all__"][0]
-    assert (newest_revision().number, draft.read_draft()) == (4, blacklist("^later$"))
-    assert submit(client, url, discard_draft="on").url == "/revisions/5/"
+def test_a_rollback_leaves_open_changes_alone_and_the_history_shows_where_it_went(sample, client_as):
+    client, edits = client_as("editor"), changes_between(newest_revision().policy, draft_of("editor").policy)
+    assert submit(client, "/revisions/3/rollback/", message="Routing broke").url == "/revisions/5/"
     assert newest_revision().digest == Revision.objects.get(number=3).digest
+    assert changes_between(newest_revision().policy, draft_of("editor").policy) == edits
+    assert "Back to revision 3" in client.get("/revisions/").text
 
 
 def test_rollback_does_not_undo_a_revision_that_was_not_seen(client_as):
@@ -155,9 +150,10 @@ def test_markup_stays_text(client_as):
     markup = "<img src=x>"
     publishing.apply(blacklist(markup), Actor(markup, Role.ADMIN), markup)
     publishing.apply(blacklist("other"), ADMIN)
-    draft.replace_draft(blacklist(f"{markup}2"), ADMIN)
+    set_draft(blacklist(f"{markup}2"), "admin")
     for url in (
         "/",
+        "/changes/",
         "/review/",
         "/review/diff/",
         "/revisions/",
@@ -172,6 +168,6 @@ def test_markup_stays_text(client_as):
 
 def test_seeding_the_demo_again_keeps_what_was_published(sample):
     assert all(revision.message.startswith("Sample") for revision in Revision.objects.all())
-    publishing.publish(ADMIN, "Mine", draft.draft_state().digest)
+    publishing.publish(ADMIN, "Mine", draft_of("admin").digest)
     seeding.seed()
-    assert (newest_revision().message, draft.draft_state().unpublished) == ("Mine", False)
+    assert (newest_revision().message, draft_of("admin").unpublished) == ("Mine", False)

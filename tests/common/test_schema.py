@@ -17,9 +17,9 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from tests.support.drafts import draft_of
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.common.api.views import openapi
-from ykconsole.policy.draft import draft_state
 
 EXAMPLES = 8
 CONFORMANCE = [status_code_conformance, content_type_conformance, response_schema_conformance]
@@ -63,12 +63,12 @@ def test_no_request_crashes_strays_from_the_schema_or_escapes_the_audit_log(
 ):
     api = api_as("admin")
     headers = {"Authorization": api._credentials["HTTP_AUTHORIZATION"]}
-    digest, entries = draft_state().digest, AuditEntry.objects.count()
+    digest, entries = draft_of("admin").digest, AuditEntry.objects.count()
 
     def send(case):
         with transaction.atomic():
             response = case.call(app=application, headers=headers)
-            changed = response.status_code == 201 or draft_state().digest != digest
+            changed = response.status_code == 201 or draft_of("admin").digest != digest
             assert not changed or AuditEntry.objects.count() > entries
             transaction.set_rollback(True)
         assert response.status_code != 401

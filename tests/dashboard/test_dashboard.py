@@ -6,9 +6,9 @@ import pytest
 from django.utils import timezone
 
 from tests.support.console import ADMIN, policy, report_replica
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.changes import publishing
 from ykconsole.delivery.models import TaskRun
-from ykconsole.policy import draft
 from ykconsole.workloads.models import Source
 
 
@@ -67,9 +67,9 @@ def test_the_guide_follows_a_new_install_and_then_goes(client_as):
     overrides = [{"name": "trial", "mode": "audit", "cpuRequestToLimitPercent": 50}]
     assert states() == ["", "", "", ""]
     publishing.apply(policy(overrides=overrides), ADMIN)
-    draft.replace_draft(policy(overrides=overrides, routing={"enabled": True}), ADMIN)
+    set_draft(policy(overrides=overrides, routing={"enabled": True}), "admin")
     assert states() == ["published", "", "published", "drafted"]
-    publishing.publish(ADMIN, "", draft.draft_state().digest)
+    publishing.publish(ADMIN, "", draft_of("admin").digest)
     assert states() == []
 
 

@@ -5,6 +5,7 @@ import gzip
 
 import msgspec
 
+from tests.support.drafts import draft_of
 from tests.support.kube import manifest
 from ykconsole.accounts.roles import Actor
 from ykconsole.changes import publishing
@@ -13,7 +14,6 @@ from ykconsole.delivery import drift, status, tasks, writing
 from ykconsole.engine.policy import published
 from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.queues.text import parse_queues
-from ykconsole.policy import draft
 
 ADMIN = Actor("admin", "admin")
 POLICY, CONFIGS, DEFAULTS = published.POLICY_CONFIGMAP, "yunikorn-configs", "yunikorn-defaults"
@@ -86,4 +86,4 @@ class Cluster:
 
 
 def publish_draft():
-    return publishing.publish(ADMIN, "", draft.draft_state().digest)
+    return publishing.publish(ADMIN, "", draft_of("admin").digest)

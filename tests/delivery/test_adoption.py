@@ -3,7 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.delivery.cluster import ADMIN, CONFIGS, DEFAULTS, POLICY, as_text, leaves, publish_draft, queues
+from tests.delivery.cluster import CONFIGS, DEFAULTS, POLICY, as_text, leaves, publish_draft, queues
+from tests.support.drafts import draft_of
 from tests.support.kube import manifest, object_path
 from tests.support.processes import eventually
 from ykconsole.policy import draft
@@ -44,13 +45,13 @@ def test_one_step_adopts_a_cluster(cluster, override_resource, api_as):
     answer = api_as("admin").post("/api/v1/adopt").json()
     assert len(answer["adopted"]) == 3, answer
 
-    adopted = draft.read_draft()
+    adopted = draft_of("admin").policy
     assert leaves(adopted.scheduler) == ["theirs"]
     assert [entry.pattern for entry in adopted.namespace_patterns] == ["^ci-", "^infra$"]
     assert [(o.name, o.memory_request_to_limit_percent) for o in adopted.overrides] == [("cluster", 50)]
     assert newest_revision() is cluster.read(POLICY) is None
 
-    draft.import_files([("queues.yaml", as_text(queues("theirs", "more")))], ADMIN)
+    draft.import_files(draft_of("admin"), [("queues.yaml", as_text(queues("theirs", "more")))])
     publish_draft()
     assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["theirs", "more"])
 
@@ -59,7 +60,7 @@ def test_queues_that_we_would_refuse_are_adopted_to_be_mended(cluster, api_as):
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("a", submitacl="alice  dev"))})
     problems = api_as("admin").post("/api/v1/adopt").json()["problems"]
     assert [problem["path"].rpartition(".")[2] for problem in problems] == ["submitacl"]
-    assert leaves(draft.read_draft().scheduler) == ["a"]
+    assert leaves(draft_of("admin").policy.scheduler) == ["a"]
 
 
 def test_a_cluster_with_nothing_to_adopt_says_so(cluster, api_as):
@@ -94,10 +95,10 @@ def test_resource_overrides_are_adopted_and_a_broken_one_is_named(
     publish_draft()
     add_resource_override("web")
     assert admin.post("/api/v1/adopt").status_code == 200
-    adopted = draft.read_draft()
+    adopted = draft_of("admin").policy
     assert [override.name for override in adopted.overrides] == ["yunikorn--ci", "yunikorn--web", "cluster"]
     assert admin.post("/api/v1/adopt").status_code == 200
-    assert draft.read_draft() == adopted
+    assert draft_of("admin").policy == adopted
 
 
 def test_resource_overrides_that_may_not_be_listed_are_reported(cluster, kube, settings, api_as):

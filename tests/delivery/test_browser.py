@@ -2,7 +2,7 @@
 
 from tests.delivery.cluster import CONFIGS, as_text, leaves, publish, queues
 from tests.support.browser import assert_accessible
-from ykconsole.policy import draft
+from tests.support.drafts import draft_of
 
 
 def test_an_admin_resolves_drift_in_the_browser(cluster, page_as):
@@ -35,4 +35,4 @@ def test_an_admin_resolves_drift_in_the_browser(cluster, page_as):
     assert_accessible(page)
     page.get_by_role("button", name="Adopt into the draft").click()
     expect(page.get_by_text("The draft now has the queues in yunikorn/yunikorn-configs.")).to_be_visible()
-    assert leaves(draft.read_draft().scheduler) == ["theirs"]
+    assert leaves(draft_of("admin").policy.scheduler) == ["theirs"]

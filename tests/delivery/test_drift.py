@@ -20,7 +20,9 @@ from tests.delivery.cluster import (
     publish_draft,
     queues,
 )
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.accounts.roles import Actor
+from ykconsole.changes import publishing
 from ykconsole.common.errors import Conflict
 from ykconsole.delivery import drift
 from ykconsole.engine.policy import published
@@ -96,11 +98,11 @@ def test_adopted_queues_stay_until_the_draft_is_published(cluster):
     cluster.deliver()
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
     drift.adopt("queues", cluster.drift("queues").seen, ADMIN)
-    assert leaves(draft.read_draft().scheduler) == ["theirs"]
-    assert "Publish the draft" in cluster.deliver()["queues"].cause
+    assert leaves(draft_of("admin").policy.scheduler) == ["theirs"]
+    assert "by admin. Publish or discard" in cluster.deliver()["queues"].cause
     assert (drift.drifts(), cluster.live_queues()) == ([], ["theirs"])
 
-    draft.import_files([("queues.yaml", as_text(queues("theirs", "more")))], ADMIN)
+    draft.import_files(draft_of("admin"), [("queues.yaml", as_text(queues("theirs", "more")))])
     publish_draft()
     assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["theirs", "more"])
 
@@ -109,20 +111,48 @@ def test_discarding_the_draft_undoes_an_adoption(cluster):
     publish(scheduler=queues("ours"))
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
     drift.adopt("queues", cluster.drift("queues").seen, ADMIN)
-    draft.discard_draft(Actor("editor", "editor"))
+    draft.discard_draft(draft_of("admin"))
     publish(scheduler=queues("ours"), routing=ROUTING)
     assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("drift", ["theirs"])
+
+
+def test_only_the_change_that_adopted_drift_may_overwrite_it(cluster, client_as):
+    publish(scheduler=queues("ours"))
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
+    drift.adopt("queues", cluster.drift("queues").seen, ADMIN)
+    draft.import_files(draft_of("admin"), [("queues.yaml", as_text(queues("theirs", "more")))])
+    assert "Drift in" not in client_as("admin").get("/review/").text
+
+    set_draft(msgspec.convert({"routing": ROUTING, "scheduler": queues("ours")}, Policy), "editor")
+    assert "Drift in" in client_as("editor").get("/review/").text
+    outcome = publishing.publish(Actor("editor", "editor"), "", draft_of("editor").digest)
+    assert any("has drifted" in warning.message for warning in outcome.warnings)
+    assert (cluster.deliver()["queues"].stuck, cluster.live_queues()) == (True, ["theirs"])
+    publish_draft()
+    assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["theirs", "more"])
+
+
+def test_adopted_drift_that_is_edited_back_is_drift_again_and_can_be_overwritten(cluster):
+    publish(scheduler=queues("ours"))
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
+    drift.adopt("queues", cluster.drift("queues").seen, ADMIN)
+    draft.import_files(draft_of("admin"), [("queues.yaml", as_text(queues("ours")))])
+    drift.overwrite("queues", cluster.drift("queues").seen, ADMIN)
+    assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["ours"])
 
 
 def test_adopting_keeps_other_edits_and_asks_before_it_loses_one(cluster):
     publish(scheduler=queues("ours"))
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
-    draft.replace_draft(msgspec.convert({"routing": ROUTING, "scheduler": queues("edited")}, Policy), ADMIN)
+    set_draft(msgspec.convert({"routing": ROUTING, "scheduler": queues("edited")}, Policy), "admin")
     seen = cluster.drift("queues").seen
     with pytest.raises(Conflict, match=r"unpublished edits.*edited"):
         drift.adopt("queues", seen, ADMIN)
     drift.adopt("queues", seen, ADMIN, discard_draft=True)
-    assert (draft.read_draft().routing.enabled, leaves(draft.read_draft().scheduler)) == (True, ["theirs"])
+    assert (draft_of("admin").policy.routing.enabled, leaves(draft_of("admin").policy.scheduler)) == (
+        True,
+        ["theirs"],
+    )
 
 
 def test_an_empty_database_overwrites_nothing_and_can_adopt_the_live_policy(cluster):

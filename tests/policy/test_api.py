@@ -1,9 +1,8 @@
 import pytest
 import yaml
 
-from tests.policy.conftest import ADMIN, EXAMPLES, policy_file, policy_with, queue, tree
-from ykconsole.policy import draft
-from ykconsole.policy.models import Partition
+from tests.policy.conftest import EXAMPLES, policy_file, policy_with, queue, tree
+from tests.support.drafts import draft_of, rows, set_draft
 from ykconsole.policy.published import newest_revision
 
 API = "/api/v1"
@@ -52,20 +51,21 @@ def test_put_policy_reads_every_kind_of_file_and_honours_if_match(api):
 def test_put_policy_spares_unpublished_edits_and_identity(api):
     api.post(f"{API}/overrides", {"name": "mine"})
     routed = policy_file(routing={"enabled": True})
-    assert api.put(f"{API}/policy", routed).status_code == 409
+    assert api.put(f"{API}/policy", routed).status_code == 200
     assert faults(api.put(f"{API}/policy?discardDraft=true", routed)) == ["discardDraft"]
     trusting = policy_file(identity={"bypassAuth": True})
     assert api.put(f"{API}/policy?discard_draft=true", trusting).status_code == 403
     assert api.put(f"{API}/draft", trusting).status_code == 403
-    assert draft.read_draft().overrides[0].name == "mine"
+    assert draft_of("editor").policy.overrides[0].name == "mine"
     assert api.put(f"{API}/policy?discard_draft=true", routed).status_code == 200
+    assert not draft_of("editor").unpublished
 
 
 @pytest.mark.parametrize("path", ["policy", "draft"])
 @pytest.mark.parametrize("body", [b"", b"{}", b"[]", b"a: [", b"\xff\xfe\x00", b"[" * 5000, b"kind: Pod"])
 def test_an_unreadable_file_is_refused(api, path, body):
     assert faults(put_file(api, path, body))
-    assert (newest_revision(), draft.draft_state().unpublished) == (None, False)
+    assert (newest_revision(), draft_of("editor").unpublished) == (None, False)
 
 
 def test_a_bad_file_is_refused_with_path_and_line(api):
@@ -137,7 +137,7 @@ def test_every_object_is_created_read_changed_and_deleted_under_its_etag(api, sa
     assert faults(api.put(url)) == faults(api.put(url, [])) == [""]
     assert api.delete(url, HTTP_IF_MATCH=changed["ETag"]).status_code == 204
     assert api.get(url).status_code == 404
-    assert draft.read_draft() == sample
+    assert draft_of("editor").policy == sample
 
 
 def test_patch_merges_maps_and_null_removes_a_key(api, sample):
@@ -166,7 +166,7 @@ def test_patch_merges_maps_and_null_removes_a_key(api, sample):
 )
 def test_bad_input_names_the_field_and_changes_nothing(api, sample, kind, body, path):
     assert faults(api.post(f"{API}/{kind}", body)) == [path]
-    assert draft.read_draft() == sample
+    assert draft_of("editor").policy == sample
 
 
 def test_lists_filter_and_refuse_a_misspelt_filter(api, sample):
@@ -196,11 +196,11 @@ def test_queues_move_and_a_subtree_is_deleted_only_on_request(api, sample):
 
 
 def test_rules_reorder_by_position_and_take_the_preset(api):
-    draft.replace_draft(tree(placementrules=[{"name": "provided"}, {"name": "user"}]), ADMIN)
+    set_draft(tree(placementrules=[{"name": "provided"}, {"name": "user"}]), "editor")
     last = api.get(f"{API}/placement-rules").json()["results"][-1]
     api.patch(f"{API}/placement-rules/{last['id']}", {"position": 0})
-    assert api.post(f"{API}/partitions/{Partition.objects.get().pk}/parentqueue-preset").status_code == 204
-    rules = draft.read_draft().scheduler.partitions[0].placementrules
+    assert api.post(f"{API}/partitions/{rows('partition')[0].pk}/parentqueue-preset").status_code == 204
+    rules = draft_of("editor").policy.scheduler.partitions[0].placementrules
     assert [rule.name for rule in rules] == ["user", "provided", "tag"]
 
 
@@ -209,7 +209,7 @@ def test_the_scheduler_section_is_started_and_removed(api):
     assert [api.post(f"{API}/scheduler").status_code for _ in range(2)] == [204, 409]
     assert api.post(f"{API}/queues", {"name": "a"}).json()["path"] == "root.a"
     assert api.delete(f"{API}/scheduler").status_code == 204
-    assert draft.read_draft() == policy_with()
+    assert draft_of("editor").policy == policy_with()
 
 
 def test_an_editor_changes_routing_but_not_identity(api, api_as):
@@ -223,7 +223,8 @@ def test_an_editor_changes_routing_but_not_identity(api, api_as):
         "identity.externalUsers[0]"
     ]
     admin.patch(f"{API}/settings", {"identity": {"systemUsers": []}})
-    assert draft.read_draft() == policy_with(routing={"enabled": True}, identity={"systemUsers": []})
+    assert draft_of("editor").policy == policy_with(routing={"enabled": True})
+    assert draft_of("admin").policy == policy_with(identity={"systemUsers": []})
 
 
 def test_the_published_schema_accepts_the_published_policy(api, sample):
@@ -236,7 +237,7 @@ def test_the_published_schema_accepts_the_published_policy(api, sample):
 
 def test_the_api_exports_the_same_files_as_the_page(api, client_as, sample):
     for query in ("", "queues=true", "published=true"):
-        assert api.get(f"{API}/export?{query}").text == client_as("viewer").get(f"/export/?{query}").text
+        assert api.get(f"{API}/export?{query}").text == client_as("editor").get(f"/export/?{query}").text
     assert yaml.safe_load(api.get(f"{API}/export?queues=true").text)["partitions"][0]["name"] == "default"
     assert api.get(f"{API}/export?published=true&queues=true").status_code == 409
 

@@ -1,9 +1,8 @@
 from playwright.sync_api import expect
 
-from tests.policy.conftest import ADMIN, EXAMPLES, queue, tree
+from tests.policy.conftest import EXAMPLES, queue, tree
 from tests.support.browser import assert_accessible
-from ykconsole.policy import draft
-from ykconsole.policy.models import Override, PlacementRule
+from tests.support.drafts import draft_of, rows, set_draft
 from ykconsole.policy.views.tree import TREE_PAGE_SIZE
 
 
@@ -12,7 +11,7 @@ def save(page):
 
 
 def rule_kinds():
-    return [rule.name for rule in draft.read_draft().scheduler.partitions[0].placementrules]
+    return [rule.name for rule in draft_of("editor").policy.scheduler.partitions[0].placementrules]
 
 
 def test_a_scheduler_section_is_built_from_nothing(page_as):
@@ -42,7 +41,7 @@ def test_a_scheduler_section_is_built_from_nothing(page_as):
 
 def test_rules_reorder_by_keyboard_and_by_drag(page_as):
     rules = [{"name": "provided"}, {"name": "user"}, {"name": "tag", "value": "namespace"}]
-    draft.replace_draft(tree(placementrules=rules), ADMIN)
+    set_draft(tree(placementrules=rules), "editor")
     page = page_as("editor")
     page.goto("/rules/")
     page.get_by_role("button", name="Move rule 1 down").focus()
@@ -60,7 +59,7 @@ def test_rules_reorder_by_keyboard_and_by_drag(page_as):
 
 def test_a_large_tree_unfolds_and_is_searched_on_demand(page_as):
     wide = {"name": "wide", "queues": [{"name": f"q{number}"} for number in range(TREE_PAGE_SIZE + 20)]}
-    draft.replace_draft(tree(*({"name": f"t{number}"} for number in range(20)), wide), ADMIN)
+    set_draft(tree(*({"name": f"t{number}"} for number in range(20)), wide), "viewer")
     page = page_as("viewer")
     page.goto("/queues/")
     lines, toggle = page.locator("tr[id]"), page.get_by_role("button", name="Queues below root.wide")
@@ -97,14 +96,14 @@ def test_a_file_is_uploaded_into_the_draft(page_as):
     page.get_by_label("Upload a file").set_input_files(EXAMPLES / "cluster-resource-override.yaml")
     page.get_by_role("button", name="Import into the draft").click()
     expect(page.get_by_text("Imported into the draft.")).to_be_visible()
-    assert Override.objects.get().name == "cluster"
+    assert rows("override")[0].part.name == "cluster"
     assert_accessible(page)
 
 
 def test_the_pages_are_accessible(page_as, sample):
     page = page_as("editor")
     analytics = f"/queues/{queue('root.analytics').pk}/"
-    forms = ["/overrides/add/", "/settings/", analytics, f"/rules/{PlacementRule.objects.last().pk}/"]
+    forms = ["/overrides/add/", "/settings/", analytics, f"/rules/{rows('rule')[-1].pk}/"]
     for url in ["/overrides/", "/patterns/", "/queues/", *forms]:
         page.goto(url)
         assert_accessible(page)

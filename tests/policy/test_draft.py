@@ -3,16 +3,18 @@ from django.core.exceptions import PermissionDenied
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.policy.conftest import ADMIN, EDITOR, VIEWER, policy_with, queue, tree
+from tests.policy.conftest import ADMIN, EDITOR, VIEWER, policy_with, queue, save, tree
+from tests.support.drafts import draft_of, rows, set_draft
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.changes import publishing
 from ykconsole.common.errors import Conflict
 from ykconsole.engine.policy import document
+from ykconsole.engine.policy.outline import Outline
 from ykconsole.engine.problems import Invalid
 from ykconsole.engine.queues import model
 from ykconsole.policy import draft, edits
-from ykconsole.policy.models import NamespacePattern, Override, Partition, PlacementRule, Queue
-from ykconsole.policy.rows import DraftReader
+from ykconsole.policy.models import Change
+from ykconsole.policy.rows import delete_row
 
 pytestmark = pytest.mark.django_db
 
@@ -66,24 +68,25 @@ policies = st.builds(
 @settings(max_examples=150)
 @given(policies)
 def test_any_document_comes_back_from_the_rows_whatever_they_held_before(policy):
-    draft.replace_draft(policy, ADMIN, allow_errors=True)
-    from_rows = DraftReader(draft.stored_draft()).policy
-    assert from_rows == draft.read_draft() == document.canonical_policy(policy)
-    assert document.digest(from_rows) == draft.draft_state().digest
+    set_draft(policy, "editor", allow_errors=True)
+    stored = draft_of("editor")
+    assert stored.policy == document.canonical_policy(policy)
+    assert stored.digest == document.digest(policy)
+    assert Outline.with_ids(stored.policy, stored.outline.ids).parts.keys() == stored.outline.parts.keys()
 
 
 def test_an_import_keeps_the_ids_of_what_it_does_not_remove():
-    draft.replace_draft(tree({"name": "a", "queues": [{"name": "x"}]}, {"name": "b"}), EDITOR)
+    set_draft(tree({"name": "a", "queues": [{"name": "x"}]}, {"name": "b"}), "editor")
     kept = queue("root.a.x").pk
-    draft.replace_draft(tree({"name": "c"}, {"name": "a", "queues": [{"name": "x", "parent": True}]}), EDITOR)
+    set_draft(tree({"name": "c"}, {"name": "a", "queues": [{"name": "x", "parent": True}]}), "editor")
     assert queue("root.a.x").pk == kept
-    assert not Queue.objects.filter(name="b").exists()
+    assert "root.b" not in map(str, rows("queue"))
 
 
 def test_an_invalid_policy_changes_nothing(sample):
     with pytest.raises(Invalid, match=r"namespacePatterns\[0\].pattern"):
-        draft.replace_draft(policy_with(namespacePatterns=[{"pattern": "("}]), ADMIN)
-    assert draft.read_draft() == sample
+        set_draft(policy_with(namespacePatterns=[{"pattern": "("}]), "editor")
+    assert draft_of("editor").policy == sample
 
 
 @pytest.mark.parametrize(
@@ -99,88 +102,90 @@ def test_an_invalid_policy_changes_nothing(sample):
 )
 def test_a_bad_override_is_refused_by_field_and_leaves_no_trace(data, path):
     before = policy_with(overrides=[{"name": "first", "priority": 5}, {"name": "later", "priority": 7}])
-    draft.replace_draft(before, EDITOR)
+    set_draft(before, "editor")
     with pytest.raises(Invalid) as refusal:
-        edits.save_row(Override.objects.get(name="first"), data, EDITOR)
+        save("override", data, rows("override")[0])
     assert [problem.path for problem in refusal.value.problems] == [path]
-    assert draft.read_draft() == before
-    assert [row.name for row in Override.objects.all()] == ["first", "later"]
+    assert draft_of("editor").policy == before
+    assert [str(row) for row in rows("override")] == ["first", "later"]
     assert AuditEntry.objects.count() == 1
 
 
 def test_a_broken_draft_is_mended_one_row_at_a_time():
-    draft.replace_draft(
-        policy_with(namespacePatterns=[{"pattern": "("}, {"pattern": "["}]), ADMIN, allow_errors=True
+    set_draft(
+        policy_with(namespacePatterns=[{"pattern": "("}, {"pattern": "["}]), "editor", allow_errors=True
     )
-    first, second = NamespacePattern.objects.all()
-    assert {finding.row for finding in draft.findings()} == {first.pk, second.pk}
+    first, second = rows("pattern")
+    assert {finding.key for finding in draft_of("editor").findings} == {first.key, second.key}
     with pytest.raises(Invalid):
-        edits.save_row(first, {"pattern": "(("}, EDITOR)
-    edits.delete_row(first, EDITOR)
-    edits.save_row(second, {"pattern": "[a]"}, EDITOR)
-    assert draft.findings() == []
+        save("pattern", {"pattern": "(("}, first)
+    delete_row(first)
+    save("pattern", {"pattern": "[a]"}, second)
+    assert draft_of("editor").findings == []
 
 
 def test_each_edit_is_audited_with_what_changed():
-    row = Override()
-    edits.save_row(row, {"name": "batch"}, EDITOR)
-    edits.save_row(row, {"name": "batch", "mode": "audit"}, EDITOR)
-    edits.save_row(row, {"name": "batch", "mode": "audit"}, EDITOR)
-    edits.delete_row(row, ADMIN)
+    row = save("override", {"name": "batch"})
+    for _ in range(2):
+        row = save("override", {"name": "batch", "mode": "audit"}, row)
+    delete_row(row)
     deleted, updated, created = AuditEntry.objects.all()
     assert (created.actor, created.action, created.target) == ("editor", "override.create", "override batch")
-    assert updated.detail == 'overrides[batch].mode: "enforce" → "audit"'
-    assert (deleted.actor, deleted.action) == ("admin", "override.delete")
+    assert updated.detail == f'overrides[batch].mode: "enforce" → "audit"\nIn change {row.draft.change.pk}.'
+    assert (deleted.action, deleted.target) == ("override.delete", "override batch")
 
 
 def test_only_an_admin_edits_identity_and_a_viewer_edits_nothing():
     trusting = {"identity": {"externalUsers": ["^ci$"]}}
     for attempt in (
-        lambda: edits.save_settings(trusting, EDITOR),
-        lambda: draft.replace_draft(policy_with(**trusting), EDITOR),
-        lambda: edits.save_row(Override(), {"name": "a"}, VIEWER),
-        lambda: draft.discard_draft(VIEWER),
+        lambda: edits.save_settings(draft.open_draft(EDITOR), trusting),
+        lambda: draft.replace_draft(draft.open_draft(EDITOR), policy_with(**trusting)),
+        lambda: save("override", {"name": "a"}, actor=VIEWER),
+        lambda: draft.discard_draft(draft.open_draft(VIEWER)),
     ):
         with pytest.raises(PermissionDenied):
             attempt()
-    assert not draft.draft_state().unpublished
+    assert not Change.objects.exists()
 
-    edits.save_settings(trusting, ADMIN)
-    edits.save_settings({"routing": {"enabled": True}}, EDITOR)
-    assert draft.read_draft() == policy_with(**trusting, routing={"enabled": True})
+    edits.save_settings(draft_of("editor"), trusting)
+    edits.save_settings(draft.open_draft(EDITOR), {"routing": {"enabled": True}})
+    assert draft_of("editor").policy == policy_with(**trusting, routing={"enabled": True})
 
 
-def test_discarding_returns_to_the_published_policy_unless_the_draft_has_moved_on(sample):
-    publishing.publish(ADMIN, "", document.digest(sample))
-    edits.remove_scheduler(EDITOR)
-    seen = draft.draft_state()
-    assert (seen.unpublished, seen.edited_by) == (True, "editor")
-    edits.save_row(NamespacePattern(), {"pattern": "^new$"}, ADMIN)
-    with pytest.raises(Conflict, match="by admin"):
-        draft.discard_draft(EDITOR, seen.digest)
-    draft.discard_draft(EDITOR)
-    assert draft.read_draft() == sample
-    assert not draft.draft_state().unpublished
+def test_discarding_returns_to_the_published_policy_and_spares_other_changes(sample):
+    publishing.publish(EDITOR, "", document.digest(sample))
+    edits.remove_scheduler(draft.open_draft(EDITOR))
+    save("pattern", {"pattern": "^new$"}, actor=ADMIN)
+    draft.discard_draft(draft.open_draft(EDITOR))
+    assert draft_of("editor").policy == sample
+    assert [change.author for change in Change.objects.all()] == ["admin"]
+
+
+def test_an_edit_of_a_draft_that_was_read_without_the_lock_cannot_undo_a_later_one():
+    stale = save("override", {"name": "a"}).draft
+    save("pattern", {"pattern": "^later$"})
+    with pytest.raises(Conflict):
+        edits.save_settings(stale, {"routing": {"enabled": True}})
 
 
 def test_a_new_scheduler_section_is_what_yunikorn_runs_anyway():
-    edits.start_scheduler(EDITOR)
+    edits.start_scheduler(draft_of("editor"))
     assert queue("root").part.submitacl == "*"
-    assert [(rule.name, rule.part.value) for rule in PlacementRule.objects.all()] == [("tag", "namespace")]
+    assert [(rule.part.name, rule.part.value) for rule in rows("rule")] == [("tag", "namespace")]
     with pytest.raises(Conflict):
-        edits.start_scheduler(EDITOR)
+        edits.start_scheduler(draft_of("editor"))
     with pytest.raises(Invalid, match="needs a partition named default"):
-        edits.delete_row(Partition.objects.get(), EDITOR)
-    edits.remove_scheduler(EDITOR)
-    assert draft.read_draft().scheduler is None
-    assert not Queue.objects.exists()
+        delete_row(rows("partition")[0])
+    edits.remove_scheduler(draft_of("editor"))
+    assert draft_of("editor").policy.scheduler is None
+    assert not rows("queue")
 
 
 def test_the_preset_goes_after_provided_once_and_keeps_the_other_rules():
-    draft.replace_draft(tree(placementrules=[{"name": "provided"}]), EDITOR)
-    provided = PlacementRule.objects.get()
+    set_draft(tree(placementrules=[{"name": "provided"}]), "editor")
+    provided = rows("rule")[0]
     for _ in range(2):
-        edits.add_parent_queue_preset(Partition.objects.get(), EDITOR)
-    first, second = PlacementRule.objects.all()
+        edits.add_parent_queue_preset(rows("partition")[0])
+    first, second = rows("rule")
     assert first == provided
     assert second.part.parent.value == "namespace.parentqueue"

@@ -2,9 +2,20 @@
 
 import pytest
 
-from tests.policy.conftest import ADMIN, EXAMPLES, edit_urls, errors, opened, policy_with, queue, submit, tree
+from tests.policy.conftest import (
+    EXAMPLES,
+    edit_urls,
+    errors,
+    limit_url,
+    opened,
+    policy_with,
+    queue,
+    submit,
+    tree,
+    values_of,
+)
+from tests.support.drafts import draft_of, rows, set_draft
 from ykconsole.policy import draft
-from ykconsole.policy.models import Override, Partition, PlacementRule
 
 
 def test_saving_a_form_keeps_what_it_cannot_spell(client_as):
@@ -17,11 +28,11 @@ def test_saving_a_form_keeps_what_it_cannot_spell(client_as):
         "limits": [{"users": ["a"], "maxresources": {"items": "1"}}],
     }
     policy = tree(odd, preemption={}, placementrules=[{"name": "Provided", "filter": {"type": "Deny"}}])
-    draft.replace_draft(policy, ADMIN)
-    client = client_as("admin")
-    for url in [*edit_urls(), f"/queues/{queue('root.Odd').pk}/limits/0/"]:
+    set_draft(policy, "editor")
+    client = client_as("editor")
+    for url in [*edit_urls(), limit_url(queue("root.Odd"))]:
         assert submit(client, url).status_code == 302, url
-    assert draft.read_draft() == policy
+    assert draft_of("editor").policy == policy
 
 
 def test_an_override_is_written_from_friendly_fields(client):
@@ -38,16 +49,16 @@ def test_an_override_is_written_from_friendly_fields(client):
         "pattern": "^t-",
     }
     override = {"name": "batch", "namespaceSelector": selector, "limitCPUToMemoryPercent": 200}
-    assert draft.read_draft() == policy_with(overrides=[override])
-    submit(client, f"/overrides/{Override.objects.get().pk}/", namespace_labels="", cpu_limit="")
-    assert draft.read_draft() == policy_with(
+    assert draft_of("editor").policy == policy_with(overrides=[override])
+    submit(client, f"/overrides/{rows('override')[0].pk}/", namespace_labels="", cpu_limit="")
+    assert draft_of("editor").policy == policy_with(
         overrides=[{"name": "batch", "namespaceSelector": {"pattern": "^t-"}}]
     )
     assert opened(client, "/overrides/add/")["priority"] == 110
 
 
 def test_a_queue_is_written_from_friendly_fields(client):
-    draft.replace_draft(tree(), ADMIN)
+    set_draft(tree(), "editor")
     typed = {
         "name": "a",
         "parent": "on",
@@ -60,7 +71,7 @@ def test_a_queue_is_written_from_friendly_fields(client):
         "child_max_memory": "1Gi",
     }
     submit(client, f"/queues/{queue('root').pk}/add/", **typed)
-    assert draft.read_draft() == tree(
+    assert draft_of("editor").policy == tree(
         {
             "name": "a",
             "parent": True,
@@ -74,22 +85,22 @@ def test_a_queue_is_written_from_friendly_fields(client):
 
 
 def test_a_rule_gains_and_loses_its_parents(client):
-    draft.replace_draft(tree(), ADMIN)
+    set_draft(tree(), "editor")
     parents = {"parent_name": "tag", "parent_value": "namespace", "parent_parent_name": "provided"}
     submit(client, "/rules/add/", name="user", filter="deny", users="^a{1,2}$", **parents)
     rule = {"name": "user", "filter": {"type": "deny", "users": ["^a{1,2}$"]}}
     chain = {"name": "tag", "value": "namespace", "parent": {"name": "provided"}}
-    assert draft.read_draft() == tree(placementrules=[rule | {"parent": chain}])
-    submit(client, f"/rules/{PlacementRule.objects.get().pk}/", parent_name="")
-    assert draft.read_draft() == tree(placementrules=[rule])
+    assert draft_of("editor").policy == tree(placementrules=[rule | {"parent": chain}])
+    submit(client, f"/rules/{rows('rule')[0].pk}/", parent_name="")
+    assert draft_of("editor").policy == tree(placementrules=[rule])
 
 
 def test_a_partition_is_tuned(client):
-    draft.replace_draft(tree(), ADMIN)
-    url = f"/queues/partitions/{Partition.objects.get().pk}/"
+    set_draft(tree(), "editor")
+    url = f"/queues/partitions/{rows('partition')[0].pk}/"
     submit(client, url, sorting="binpacking", weights="vcore=2.5", preemption="")
     sorting = {"type": "binpacking", "resourceweights": {"vcore": 2.5}}
-    assert draft.read_draft() == tree(nodesortpolicy=sorting, preemption={"enabled": False})
+    assert draft_of("editor").policy == tree(nodesortpolicy=sorting, preemption={"enabled": False})
 
 
 def test_a_named_limit_goes_before_the_one_for_everybody_else(client, sample):
@@ -99,10 +110,11 @@ def test_a_named_limit_goes_before_the_one_for_everybody_else(client, sample):
         ("tenant-a", "tenant-b"),
         ("*",),
     ]
-    assert list(errors(submit(client, f"{url}0/", max_vcore="0.5"))) == ["max_vcore"]
-    submit(client, f"{url}0/delete/")
-    assert draft.read_draft() == sample
-    assert client.get(f"{url}1/").status_code == 404
+    url = limit_url(queue("root.analytics"))
+    assert list(errors(submit(client, url, max_vcore="0.5"))) == ["max_vcore"]
+    submit(client, f"{url}delete/")
+    assert draft_of("editor").policy == sample
+    assert client.get(url).status_code == 404
 
 
 @pytest.mark.parametrize(
@@ -131,7 +143,7 @@ def test_a_refused_form_keeps_what_was_typed_and_marks_the_field(client, sample,
     response = submit(client, url.format(root=queue("root").pk), **typed)
     assert list(errors(response)) == [field]
     assert {name: response.context["form"][name].value() for name in typed} == typed
-    assert draft.read_draft() == sample
+    assert draft_of("editor").policy == sample
 
 
 def test_a_rule_of_the_whole_tree_refuses_with_the_cause_and_then_offers_a_way_through(client, sample):
@@ -140,14 +152,14 @@ def test_a_rule_of_the_whole_tree_refuses_with_the_cause_and_then_offers_a_way_t
     refused = submit(client, url, guaranteed_vcore="30")
     assert "root.services" in errors(refused)["__all__"][0]
     assert b"Keep this change anyway" in refused.content
-    assert draft.read_draft() == sample
+    assert draft_of("editor").policy == sample
 
     submit(client, url, guaranteed_vcore="30", allow_errors="on")
     page = client.get("/queues/").text
     assert "6 cores too much" in page
     assert "Problems in the draft" in page
     submit(client, f"/queues/{queue('root.services').pk}/", guaranteed_vcore="60")
-    assert draft.findings() == []
+    assert draft_of("editor").findings == []
 
 
 def test_a_warning_is_shown_after_saving(client, sample):
@@ -157,15 +169,71 @@ def test_a_warning_is_shown_after_saving(client, sample):
     assert "vcore" in str(next(iter(saved.context["messages"])))
 
 
-def test_the_second_editor_sees_the_first_ones_value_before_overwriting_it(client, client_as, sample):
-    url = f"/overrides/{Override.objects.first().pk}/"
-    late = opened(client, url) | {"description": "mine"}
-    submit(client_as("admin"), url, memory_request="70")
-    conflict = client.post(url, late)
+def test_a_stale_form_is_merged_and_shows_a_clash_before_overwriting_it(client, sample):
+    url = f"/overrides/{rows('override')[0].pk}/"
+    late = opened(client, url)
+    submit(client, url, memory_request="70", cpu_limit="150")
+    assert client.post(url, late | {"description": "mine", "cpu_limit": " 150"}).status_code == 302
+    conflict = client.post(url, late | {"memory_request": "60"})
     assert errors(conflict)["memory_request"] == ["Saved now: 70"]
-    assert Override.objects.first().memory_request_to_limit_percent == 70
-    client.post(url, late | {"version": conflict.context["form"]["version"].value(), "memory_request": "70"})
-    assert Override.objects.first().description == "mine"
+    assert rows("override")[0].part.memory_request_to_limit_percent == 70
+    client.post(url, values_of(conflict))
+    saved = rows("override")[0].part
+    assert (saved.description, saved.memory_request_to_limit_percent, saved.limit_cpu_to_memory_percent) == (
+        "mine",
+        60,
+        150,
+    )
+
+
+def test_a_form_signed_with_another_key_must_be_looked_at_again(client, sample):
+    url = f"/overrides/{rows('override')[0].pk}/"
+    refused = client.post(url, opened(client, url) | {"opened": "x:y", "description": "mine"})
+    assert "Look at it again" in errors(refused)["__all__"][0]
+    assert client.post(url, values_of(refused)).status_code == 302
+
+
+@pytest.mark.parametrize("holder", ["partition", "root", "both"])
+def test_a_partition_and_its_root_show_and_edit_the_same_limits(client, holder):
+    def policy(*users):
+        limits = {"limits": [{"users": [user], "maxapplications": 1} for user in users]}
+        root = {"name": "root"} | (limits if holder != "partition" else {})
+        return policy_with(
+            scheduler={"partitions": [{"queues": [root]} | (limits if holder != "root" else {})]}
+        )
+
+    set_draft(policy("a"), "editor")
+    pages = f"/queues/{queue('root').pk}/", f"/queues/partitions/{rows('partition')[0].pk}/"
+    for page, user in zip(pages, "bc", strict=True):
+        assert "Users a" in client.get(page).text
+        submit(client, f"{page}limits/add/", users=user, maxapplications=1)
+    assert draft_of("editor").policy == policy("a", "b", "c")
+    assert "3 limits" in client.get("/queues/").text
+
+
+@pytest.mark.parametrize(
+    ("typed", "warning"),
+    [
+        ({"priority": 1}, "changes nothing, but selects every pod"),
+        ({"priority": 1, "pattern": ".*", "cpu_limit": 100}, "first: selects every pod"),
+        ({"namespace_labels": "tier=a, tier!=a"}, "namespaceSelector: can match nothing"),
+        ({"pod_labels": "a in (x), a in (y)"}, "podSelector: can match nothing"),
+        ({"pod_labels": "a, !a"}, "podSelector: can match nothing"),
+        ({"pattern": "^Team_.*"}, "no namespace has 'T' in its name"),
+        ({"pattern": "(?i)^Team", "pod_labels": "a in (x,y), a notin (x), !b"}, ""),
+        ({"priority": 1, "mode": "audit"}, ""),
+        ({}, ""),
+    ],
+)
+def test_an_override_that_matches_nothing_or_shadows_the_rest_is_saved_with_a_warning(
+    client, sample, typed, warning
+):
+    saved = client.post(
+        "/overrides/add/", opened(client, "/overrides/add/") | {"name": "first"} | typed, follow=True
+    )
+    *warnings, success = map(str, saved.context["messages"])
+    assert success.startswith("Saved")
+    assert [warning in each for each in warnings] == [True] * bool(warning)
 
 
 @pytest.mark.parametrize("url", ["/queues/{services}/delete/", "/queues/remove/", "/discard/", "/import/"])
@@ -179,15 +247,15 @@ def test_nothing_sweeps_away_a_queue_that_was_added_after_the_page_was_opened(cl
 
 
 def test_rules_are_not_reordered_from_a_stale_list(client):
-    draft.replace_draft(
+    set_draft(
         tree(placementrules=[{"name": "provided"}, {"name": "user"}, {"name": "tag", "value": "namespace"}]),
-        ADMIN,
+        "editor",
     )
-    order, rules = client.get("/rules/").context["order"], list(PlacementRule.objects.all())
+    order, rules = client.get("/rules/").context["order"], rows("rule")
     client.post("/rules/", {"order": order, "rule": rules[2].pk, "position": 0})
     stale = client.post("/rules/", {"order": order, "rule": rules[1].pk, "position": 0})
     assert "Somebody changed the rules" in stale.text
-    assert list(PlacementRule.objects.all()) == [rules[2], rules[0], rules[1]]
+    assert rows("rule") == [rules[2], rules[0], rules[1]]
 
 
 @pytest.mark.parametrize(
@@ -196,30 +264,35 @@ def test_rules_are_not_reordered_from_a_stale_list(client):
         ("/overrides/{override}/", "description"),
         ("/queues/{queue}/", "parent_id"),
         ("/queues/{queue}/add/", "name"),
-        ("/queues/{queue}/limits/0/", "users"),
+        ("{limit}", "users"),
         ("/rules/{rule}/", "parent_parent_parent_value"),
         ("/queues/{queue}/delete/", None),
-        ("/queues/{queue}/limits/0/delete/", None),
+        ("{limit}delete/", None),
     ],
 )
 def test_a_form_whose_row_was_deleted_keeps_what_was_typed(client, sample, url, field):
-    chained = next(row for row in PlacementRule.objects.all() if row.part.parent)
-    url = url.format(override=Override.objects.first().pk, queue=queue("root.analytics").pk, rule=chained.pk)
+    chained = next(row for row in rows("rule") if row.part.parent)
+    url = url.format(
+        override=rows("override")[0].pk,
+        queue=queue("root.analytics").pk,
+        rule=chained.pk,
+        limit=limit_url(queue("root.analytics")),
+    )
     sent = {each.name: each.value() or "" for each in client.get(url).context["form"]}
     sent |= {field: "typed-by-hand"} if field else {}
-    draft.discard_draft(ADMIN)
+    draft.discard_draft(draft_of("editor"))
     response = client.post(url, sent)
     assert response.status_code == 404
     assert "Somebody deleted this" in response.text
     assert ('value="typed-by-hand"' in response.text) == bool(field)
-    assert draft.read_draft() == policy_with()
+    assert draft_of("editor").policy == policy_with()
 
 
 def test_text_of_several_lines_survives_an_edit_of_another_field(client):
     override = {"name": "a", "description": " one\ntwo\n"}
-    draft.replace_draft(policy_with(overrides=[override]), ADMIN)
-    submit(client, f"/overrides/{Override.objects.get().pk}/", description=" onetwo", priority=3)
-    assert draft.read_draft() == policy_with(overrides=[override | {"priority": 3}])
+    set_draft(policy_with(overrides=[override]), "editor")
+    submit(client, f"/overrides/{rows('override')[0].pk}/", description=" onetwo", priority=3)
+    assert draft_of("editor").policy == policy_with(overrides=[override | {"priority": 3}])
 
 
 def test_ignored_schedulers_are_shown_with_their_default_and_can_be_emptied(client):
@@ -227,15 +300,15 @@ def test_ignored_schedulers_are_shown_with_their_default_and_can_be_emptied(clie
     assert (
         submit(client, "/settings/", ignored_schedulers="volcano\r\n kai-scheduler \r\n").status_code == 302
     )
-    assert draft.read_draft().routing.ignored_schedulers == ("volcano", "kai-scheduler")
+    assert draft_of("editor").policy.routing.ignored_schedulers == ("volcano", "kai-scheduler")
     assert submit(client, "/settings/", ignored_schedulers="").status_code == 302
-    assert draft.read_draft().routing.ignored_schedulers == ()
+    assert draft_of("editor").policy.routing.ignored_schedulers == ()
 
 
 def test_only_an_admin_lists_operators_and_their_patterns_are_checked(client_as):
     submit(client_as("editor"), "/settings/", operators="^spark$")
-    assert draft.read_draft().identity.operators == ()
+    assert draft_of("editor").policy.identity.operators == ()
     admin = client_as("admin")
     assert list(errors(submit(admin, "/settings/", operators="^("))) == ["operators"]
     assert submit(admin, "/settings/", operators="^spark$").status_code == 302
-    assert draft.read_draft().identity.operators == ("^spark$",)
+    assert draft_of("admin").policy.identity.operators == ("^spark$",)

@@ -5,9 +5,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.policy.conftest import ADMIN, EXAMPLES, edit_urls, errors, policy_with, queue, submit
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.changes import publishing
 from ykconsole.engine.policy.files import apply_files
-from ykconsole.policy import draft
 from ykconsole.policy.published import newest_revision
 from ykconsole.policy.views.tree import TREE_PAGE_SIZE
 
@@ -16,7 +16,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def test_an_editor_cannot_reach_identity_through_the_form_or_an_import(client):
     submit(client, "/settings/", enabled="on", bypass_auth="on", system_users=".*")
-    assert draft.read_draft() == policy_with(routing={"enabled": True})
+    assert draft_of("editor").policy == policy_with(routing={"enabled": True})
     text = "{apiVersion: ykconsole/v1, kind: Policy, spec: {identity: {bypassAuth: true}}}"
     assert "admin role" in errors(submit(client, "/import/", text=text))["__all__"][0]
 
@@ -29,6 +29,8 @@ def test_an_upload_goes_into_the_draft_and_exports_as_it_came(client):
     for url in ("/export/", "/export/?queues"):
         assert apply_files(policy_with(), [("", client.get(url).content)]).policy == expected
     assert client.get("/export/?published&queues").status_code == 409
+    page = client.get("/import/").text
+    assert ("?&amp;queues" in page, "?published&amp;queues" in page) == (True, False)
 
 
 def test_markup_stays_text_everywhere(client):
@@ -41,7 +43,7 @@ def test_markup_stays_text_everywhere(client):
         identity={"externalUsers": [MARKUP]},
         scheduler={"partitions": [{"name": MARKUP, "queues": [marked], "placementrules": [rule]}]},
     )
-    draft.replace_draft(policy, ADMIN, allow_errors=True)
+    set_draft(policy, "editor", allow_errors=True)
     lists = ["/overrides/", "/patterns/", "/queues/", "/queues/?q=img", "/rules/", "/queues/partitions/"]
     confirmations = [f"{url}delete/" for url in edit_urls()[1:]]
     for url in lists + edit_urls() + confirmations:
@@ -94,7 +96,7 @@ def test_no_query_count_grows_with_the_rows(client):
 
 
 def test_a_wide_tree_is_shown_a_page_at_a_time_and_any_queue_can_be_reached(client):
-    draft.replace_draft(many(3 * TREE_PAGE_SIZE), ADMIN)
+    set_draft(many(3 * TREE_PAGE_SIZE), "editor")
 
     def paths(url):
         return [line.queue.path for line in client.get(url).context["lines"] if hasattr(line, "queue")]

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.policy.conftest import ADMIN, EDITOR, policy_with, queue, tree
+from tests.policy.conftest import policy_with, queue, save, tree
+from tests.support.drafts import draft_of, rows, set_draft
 from ykconsole.engine.problems import Invalid
 from ykconsole.engine.queues.validation import MAX_LEVELS
-from ykconsole.policy import draft, edits
-from ykconsole.policy.models import PlacementRule, Queue
-from ykconsole.policy.queue_edits import delete_queue, save_queue
+from ykconsole.policy import draft
+from ykconsole.policy.rows import delete_row
 
 pytestmark = pytest.mark.django_db
 
@@ -17,24 +17,23 @@ def guaranteed(name, cores, *queues):
 
 
 def change(path, data, parent=None, **options):
-    row = queue(path)
-    save_queue(row, data, queue(parent) if parent else row.parent, EDITOR, **options)
+    save("queue", data, queue(path), parent=parent and queue(parent).key, **options)
 
 
 def paths():
-    return sorted(Queue.objects.values_list("path", flat=True))
+    return sorted(row.path for row in rows("queue"))
 
 
 def test_moving_and_renaming_takes_the_subtree_along():
-    draft.replace_draft(tree({"name": "a", "queues": [{"name": "x"}]}, {"name": "ab"}, {"name": "c"}), EDITOR)
+    set_draft(tree({"name": "a", "queues": [{"name": "x"}]}, {"name": "ab"}, {"name": "c"}), "editor")
     change("root.a", {"name": "z"}, parent="root.c")
     assert paths() == ["root", "root.ab", "root.c", "root.c.z", "root.c.z.x"]
     moved = {"name": "c", "queues": [{"name": "z", "queues": [{"name": "x"}]}]}
-    assert draft.read_draft() == tree({"name": "ab"}, moved)
+    assert draft_of("editor").policy == tree({"name": "ab"}, moved)
     assert (queue("root.ab").position, queue("root.c").position) == (0, 1)
     change("root.c", {"name": "c"}, position=0)
-    assert draft.read_draft() == tree(moved, {"name": "ab"})
-    delete_queue(queue("root.c"), EDITOR)
+    assert draft_of("editor").policy == tree(moved, {"name": "ab"})
+    delete_row(queue("root.c"))
     assert paths() == ["root", "root.ab"]
 
 
@@ -51,46 +50,44 @@ def test_moving_and_renaming_takes_the_subtree_along():
 )
 def test_a_queue_that_is_wrong_in_itself_is_refused_even_when_errors_are_allowed(path, data, parent, cause):
     before = tree({"name": "a", "queues": [{"name": "x"}]})
-    draft.replace_draft(before, EDITOR)
+    set_draft(before, "editor")
     with pytest.raises(Invalid, match=cause):
         change(path, data, parent, allow_errors=True)
-    assert draft.read_draft() == before
+    assert draft_of("editor").policy == before
 
 
 def test_the_tree_cannot_be_made_too_deep():
     chain = {"name": "q"}
     for _ in range(MAX_LEVELS - 2):
         chain = {"name": "q", "queues": [chain]}
-    draft.replace_draft(tree(chain, {"name": "other"}), EDITOR)
+    set_draft(tree(chain, {"name": "other"}), "editor")
     with pytest.raises(Invalid, match="levels deep"):
         change("root.q", {"name": "q"}, "root.other", allow_errors=True)
 
 
 def test_breaking_a_rule_of_the_whole_tree_names_the_queue_that_it_breaks():
     before = tree(guaranteed("a", 4, guaranteed("x", 3)))
-    draft.replace_draft(before, EDITOR)
+    set_draft(before, "editor")
     with pytest.raises(draft.BreaksDraft, match=r"root\.a"):
-        save_queue(Queue(), guaranteed("y", 2), queue("root.a"), EDITOR)
-    assert draft.read_draft() == before
+        save("queue", guaranteed("y", 2), parent=queue("root.a").key)
+    assert draft_of("editor").policy == before
 
 
 def test_a_change_with_no_valid_order_can_pass_through_an_invalid_draft():
-    draft.replace_draft(
-        tree({"name": "old"}, placementrules=[{"name": "fixed", "value": "root.old"}]), EDITOR
-    )
+    set_draft(tree({"name": "old"}, placementrules=[{"name": "fixed", "value": "root.old"}]), "editor")
     with pytest.raises(draft.BreaksDraft, match="placement rule 1"):
         change("root.old", {"name": "new"})
     change("root.old", {"name": "new"}, allow_errors=True)
-    assert [finding.model for finding in draft.findings() if finding.is_error] == ["PlacementRule"]
-    save_queue(Queue(), {"name": "unrelated"}, queue("root"), EDITOR)
-    edits.save_rule(PlacementRule.objects.get(), {"name": "fixed", "value": "root.new"}, EDITOR)
-    assert not any(finding.is_error for finding in draft.findings())
+    assert [finding.key[0] for finding in draft_of("editor").findings if finding.is_error] == ["rule"]
+    save("queue", {"name": "unrelated"}, parent=queue("root").key)
+    save("rule", {"name": "fixed", "value": "root.new"}, rows("rule")[0])
+    assert not any(finding.is_error for finding in draft_of("editor").findings)
 
 
 def test_twins_in_a_broken_draft_keep_their_own_children():
     twins = [{"name": "a", "queues": [{"name": child}]} for child in "xy"]
-    draft.replace_draft(tree(*twins), ADMIN, allow_errors=True)
-    save_queue(queue("root.a.y").parent, {"name": "b"}, queue("root"), EDITOR)
+    set_draft(tree(*twins), "editor", allow_errors=True)
+    save("queue", {"name": "b"}, queue("root.a.y").parent)
     assert paths() == ["root", "root.a", "root.a.x", "root.b", "root.b.y"]
 
 
@@ -99,15 +96,17 @@ def with_top_level(*queues):
 
 
 def test_an_implicit_root_stays_implicit_until_it_has_to_be_written():
-    draft.replace_draft(with_top_level({"name": "a"}), EDITOR)
-    save_queue(Queue(), {"name": "root"}, queue("root"), EDITOR)
-    assert draft.read_draft() == with_top_level({"name": "a"}, {"name": "root"})
+    set_draft(with_top_level({"name": "a"}), "editor")
+    save("queue", {"name": "root"}, parent=queue("root").key)
+    assert draft_of("editor").policy == with_top_level({"name": "a"}, {"name": "root"})
     # Left alone at the top, root.root would be taken for the root.
-    delete_queue(queue("root.a"), EDITOR)
-    assert draft.read_draft() == tree({"name": "root"})
+    delete_row(queue("root.a"))
+    assert draft_of("editor").policy == tree({"name": "root"})
 
 
 def test_an_implicit_root_can_be_given_settings():
-    draft.replace_draft(with_top_level({"name": "a"}), EDITOR)
+    set_draft(with_top_level({"name": "a"}), "editor")
     change("root", {"name": "root", "submitacl": "*"})
-    assert draft.read_draft() == with_top_level({"name": "root", "submitacl": "*", "queues": [{"name": "a"}]})
+    assert draft_of("editor").policy == with_top_level(
+        {"name": "root", "submitacl": "*", "queues": [{"name": "a"}]}
+    )

@@ -3,8 +3,8 @@
 import pytest
 from django.utils.html import strip_tags
 
-from tests.policy.conftest import ADMIN, errors, opened, queue, submit, tree
-from ykconsole.policy import draft
+from tests.policy.conftest import errors, opened, queue, submit, tree
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.workloads.models import Node
 
 GPU = "nvidia.com/gpu"
@@ -18,7 +18,7 @@ def add_gpu_nodes():
 
 @pytest.fixture
 def url(db):
-    draft.replace_draft(tree(BOUNDED), ADMIN)
+    set_draft(tree(BOUNDED), "editor")
     return f"/queues/{queue('root.a').pk}/"
 
 
@@ -31,7 +31,7 @@ def test_the_form_has_fields_for_what_the_nodes_have(client, url):
     assert "whole number" in errors(submit(client, url, **{f"max:{GPU}": "0.5"}))[f"max:{GPU}"][0]
     submit(client, url, **{f"guaranteed:{GPU}": "2", "max_other": "example.com/fpga=1"})
     resources = {"guaranteed": {GPU: "2"}, "max": {GPU: "4", "example.com/fpga": "1"}}
-    assert draft.read_draft() == tree({"name": "a", "resources": resources})
+    assert draft_of("editor").policy == tree({"name": "a", "resources": resources})
 
 
 def test_a_bound_survives_a_pool_that_comes_or_goes_while_the_form_is_open(client, url):
@@ -39,10 +39,10 @@ def test_a_bound_survives_a_pool_that_comes_or_goes_while_the_form_is_open(clien
         values = opened(client, url)
         change()
         assert client.post(url, values).status_code == 302
-        assert draft.read_draft() == tree(BOUNDED)
+        assert draft_of("editor").policy == tree(BOUNDED)
 
 
 def test_the_tree_shows_a_max_that_comes_from_above(client):
     child = {"name": "b", "resources": {"guaranteed": {GPU: "1"}}}
-    draft.replace_draft(tree(BOUNDED | {"queues": [child]}), ADMIN)
+    set_draft(tree(BOUNDED | {"queues": [child]}), "editor")
     assert f"{GPU} 1 / 4" in strip_tags(client.get("/queues/").text)

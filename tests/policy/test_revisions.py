@@ -2,14 +2,15 @@ import pytest
 from django.core.exceptions import PermissionDenied
 
 from tests.policy.conftest import ADMIN, EDITOR, EXAMPLES, VIEWER, policy_with
+from tests.support.drafts import draft_of, set_draft
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.changes import publishing
 from ykconsole.common.errors import Conflict
 from ykconsole.engine.policy import validation
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.problems import Invalid, Problem
-from ykconsole.policy import draft, edits, signals
-from ykconsole.policy.models import ImmutableRevisionError, Revision
+from ykconsole.policy import edits, signals
+from ykconsole.policy.models import Change, ImmutableRevisionError, Revision
 from ykconsole.policy.published import newest_revision
 
 pytestmark = pytest.mark.django_db
@@ -35,7 +36,7 @@ def test_publishing_stores_the_reviewed_draft_and_announces_it_on_commit(
 ):
     announced = []
     listen(signals.revision_published, lambda revision, **_: announced.append(revision.number))
-    draft.replace_draft(ONE, EDITOR)
+    set_draft(ONE, "editor")
     with django_capture_on_commit_callbacks(execute=True):
         publishing.publish(EDITOR, "first", digest(ONE))
         assert announced == []
@@ -46,7 +47,7 @@ def test_publishing_stores_the_reviewed_draft_and_announces_it_on_commit(
 
 
 def test_a_draft_that_changed_after_review_is_not_published():
-    draft.replace_draft(TWO, EDITOR)
+    set_draft(TWO, "editor")
     with pytest.raises(Conflict):
         publishing.publish(EDITOR, "", digest(ONE))
     assert newest_revision() is None
@@ -54,9 +55,9 @@ def test_a_draft_that_changed_after_review_is_not_published():
 
 def test_an_invalid_draft_is_not_published():
     broken = policy_with(namespacePatterns=[{"pattern": "("}])
-    draft.replace_draft(broken, ADMIN, allow_errors=True)
+    set_draft(broken, "editor", allow_errors=True)
     with pytest.raises(Invalid):
-        publishing.publish(ADMIN, "", digest(broken))
+        publishing.publish(EDITOR, "", digest(broken))
     assert newest_revision() is None
 
 
@@ -67,7 +68,7 @@ def test_a_veto_leaves_draft_and_history_alone(listen):
     listen(signals.publishing, veto)
     with pytest.raises(Invalid, match="not now"):
         publishing.apply(ONE, EDITOR)
-    assert (newest_revision(), draft.read_draft()) == (None, Policy())
+    assert (newest_revision(), draft_of("editor").policy) == (None, Policy())
 
 
 def test_a_revision_cannot_change():
@@ -80,31 +81,30 @@ def test_a_revision_cannot_change():
 def test_applying_the_same_again_makes_no_revision_and_spares_the_draft():
     assert publishing.apply(ONE, EDITOR).created
     assert not publishing.publish(EDITOR, "", digest(ONE)).created
-    draft.replace_draft(TWO, EDITOR)
+    set_draft(TWO, "editor")
     again = publishing.apply(ONE, EDITOR)
-    assert (again.created, again.revision.number, draft.read_draft()) == (False, 1, TWO)
+    assert (again.created, again.revision.number, draft_of("editor").policy) == (False, 1, TWO)
 
 
 @pytest.mark.parametrize(
     "publish",
     [lambda **o: publishing.apply(ONE, EDITOR, **o), lambda **o: publishing.rollback(1, EDITOR, **o)],
 )
-def test_unpublished_edits_are_lost_only_on_request(publish, listen):
-    discards = []
-    listen(signals.draft_discarded, lambda **_: discards.append(1))
+def test_applying_and_rolling_back_leave_open_changes_alone_and_discard_only_ones_own(publish):
     publishing.apply(ONE, EDITOR)
     publishing.apply(TWO, EDITOR)
-    draft.replace_draft(THREE, ADMIN)
-    with pytest.raises(Conflict, match="unpublished edits, most recently by admin"):
-        publish()
-    assert (newest_revision().number, draft.read_draft(), discards) == (2, THREE, [])
-    assert publish(discard_draft=True).revision.number == 3
-    assert (publishing.published_policy(), draft.read_draft(), discards) == (ONE, ONE, [1])
+    set_draft(policy_with(overrides=[{"name": "two"}], routing={"enabled": True}), "editor", "admin")
+    assert publish().revision.number == 3
+    merged = policy_with(overrides=[{"name": "one"}], routing={"enabled": True})
+    assert (draft_of("editor").policy, draft_of("admin").policy) == (merged, merged)
+    publish(discard_draft=True)
+    assert (draft_of("editor").policy, draft_of("admin").policy) == (ONE, merged)
 
 
-def test_applying_what_the_draft_holds_loses_nothing():
-    draft.replace_draft(ONE, EDITOR)
+def test_applying_what_the_draft_holds_closes_its_change():
+    set_draft(ONE, "editor")
     assert publishing.apply(ONE, EDITOR).created
+    assert not Change.objects.exists()
 
 
 def test_files_are_laid_over_the_published_policy():
@@ -132,7 +132,7 @@ def relabelling(**changes):
 
 
 def by_publish(policy, actor):
-    draft.replace_draft(policy, ADMIN)
+    set_draft(policy, actor.name)
     return publishing.publish(actor, "", digest(policy))
 
 
@@ -171,8 +171,8 @@ def test_a_tree_is_validated_once_until_it_changes(db, monkeypatch):
     monkeypatch.setattr(validation, "check_scheduler", lambda config: checked.append(config) or check(config))
     text = "partitions: [{name: default, queues: [{name: once, resources: {max: {%s: 1}}}]}]"
     warnings = publishing.apply_files([("", (text % "cpu").encode())], ADMIN).warnings
-    edits.save_settings({"routing": {"enabled": True}}, ADMIN)
-    kept = publishing.publish(ADMIN, "", draft.draft_state().digest).policy_warnings
+    edits.save_settings(draft_of("editor"), {"routing": {"enabled": True}})
+    kept = publishing.publish(EDITOR, "", draft_of("editor").digest).policy_warnings
     assert len(checked) == 1
     assert {problem.path for problem in kept} == {f"spec.scheduler.{problem.path}" for problem in warnings}
     mended = publishing.apply_files([("", (text % "vcore").encode())], ADMIN).warnings

@@ -22,6 +22,14 @@ from tests.upgrade.visitor import CONFIGMAPS, PASSWORD
 RELEASE = Path(__file__).parent / "64b298e"
 # Sessions and sign-in counters expire, and Django keeps the other two in step with the models.
 DISPOSABLE_TABLES = {"django_session", "accounts_cache", "django_content_type", "auth_permission"}
+# The shared draft became a change. The API's recorded answers show that every value and id of it is kept.
+MOVED_TABLES = {
+    "policy_draft",
+    "policy_partition",
+    "policy_queue",
+    "policy_placementrule",
+    "delivery_clearance",
+}
 # If these change, a user's new pods leave the application that their running pods are in.
 APPLICATION_IDS = {
     "retired-7": "yunikorn-retired-7-autogen-2e7105465873c880",
@@ -132,7 +140,7 @@ def test_migrating_keeps_every_row(upgraded):
         (table, row)
         for table, rows in upgraded.rows_before.items()
         for row in rows
-        if table not in DISPOSABLE_TABLES
+        if table not in DISPOSABLE_TABLES | MOVED_TABLES
         and not any(row.items() <= kept.items() for kept in upgraded.rows_after.get(table, []))
     ]
     assert lost == []
@@ -156,6 +164,23 @@ def test_the_api_answers_all_that_it_did(upgraded):
 )
 def test_export_prints_the_same_policy(upgraded, name, options):
     assert yaml.safe_load(upgraded.run("export", *options).stdout) == released(name)
+
+
+def test_the_released_draft_is_one_open_change_of_its_last_editor(upgraded):
+    [change] = upgraded.call("GET", "changes")["results"]
+    assert_contains(change, {"author": "token:service", "editors": ["token:service"], "current": True})
+    [stored], [adoption] = upgraded.rows_after["policy_change"], upgraded.rows_before["delivery_clearance"]
+    assert json.loads(stored["adopted"]) == {adoption["target"]: adoption["meaning"]}
+    assert upgraded.rows_after["delivery_clearance"] == []
+
+    editor = visitor.sign_in(upgraded, "editor")
+    own, shared = (
+        editor.get(f"{upgraded.url}/api/v1/draft{query}").json() for query in ("", f"?change={change['id']}")
+    )
+    assert not own["unpublished"]
+    assert_contains(shared, upgraded.recorded["api"]["draft"])
+    assert "1 open change" in editor.get(f"{upgraded.url}/review/banner/").text
+    assert upgraded.call("GET", "revisions/4")["rollbackTo"] == 2
 
 
 def test_passwords_sign_in_unless_the_user_was_deactivated(upgraded):

@@ -1,3 +1,4 @@
+import secrets
 from typing import Any
 
 from django import forms
@@ -60,6 +61,10 @@ class PasswordForm(forms.Form):
 
 
 class TokenForm(forms.Form):
+    # The same for each time that one page is sent, as when its answer is reloaded.
+    submission = forms.CharField(
+        required=False, max_length=32, initial=lambda: secrets.token_hex(8), widget=forms.HiddenInput
+    )
     name = forms.CharField(max_length=100, help_text="What the token is for, such as the pipeline using it.")
     role = forms.ChoiceField(choices=Role.choices, help_text="Pick the least that the job needs.")
     days = forms.IntegerField(

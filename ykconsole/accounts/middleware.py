@@ -19,7 +19,15 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
 from ykconsole.accounts.models import User
-from ykconsole.accounts.roles import COMMAND_LINE, UNAUTHENTICATED, Actor, Role, actor_of, require_role
+from ykconsole.accounts.roles import (
+    COMMAND_LINE,
+    SERVICE_PREFIX,
+    UNAUTHENTICATED,
+    Actor,
+    Role,
+    actor_of,
+    require_role,
+)
 from ykconsole.accounts.tokens import find_token
 from ykconsole.common.errors import error_response, is_api_request
 from ykconsole.common.peer import peer_address
@@ -94,7 +102,7 @@ def _authenticate(request: HttpRequest) -> Actor:
         token = find_token(secret.strip())
         if token is None:
             return UNAUTHENTICATED
-        name = token.user.username if token.user else f"token:{token.name}"
+        name = token.user.username if token.user else SERVICE_PREFIX + token.name
         return Actor(name, token.current_role, client_address(request), token.user_id, token.pk)
     return actor_for(request.user, request) if isinstance(request.user, User) else UNAUTHENTICATED
 

@@ -48,6 +48,12 @@ class Actor:
 # name.
 COMMAND_LINE = Actor("command line", Role.ADMIN)
 UNAUTHENTICATED = Actor("", "")
+SERVICE_PREFIX = "token:"  # no username has a colon
+
+
+def is_person(name: str) -> bool:
+    """Return whether an actor's name is a user's, and not a service token's or the command line's."""
+    return name != COMMAND_LINE.name and not name.startswith(SERVICE_PREFIX)
 
 
 def actor_of(request: HttpRequest) -> Actor:

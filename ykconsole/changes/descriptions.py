@@ -9,6 +9,7 @@ import yaml
 
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.merge import Clash
 
 MAX_CHANGES, MAX_VALUES = 200, 60
 
@@ -49,6 +50,13 @@ def changes_between(old: Policy, new: Policy) -> ChangeList:
         for c in found[:MAX_CHANGES]
     ]
     return ChangeList(lines, len(found), diff.admin_only_changes(old, new))
+
+
+def clash_lines(clashes: list[Clash]) -> list[dict[str, Any]]:
+    return [
+        {"clash": clash} | {side: _format_value(getattr(clash, side)) for side in ("base", "mine", "theirs")}
+        for clash in clashes
+    ]
 
 
 def _subject(path: str) -> tuple[str, str, str]:

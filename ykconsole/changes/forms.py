@@ -1,5 +1,6 @@
 from django import forms
 
+from ykconsole.changes.lifecycle import MAX_TITLE_LENGTH
 from ykconsole.changes.publishing import MAX_MESSAGE_LENGTH
 
 
@@ -10,6 +11,12 @@ def _message_field() -> forms.CharField:
 
 class _ConsentForm(forms.Form):
     allow_disruption = forms.BooleanField(required=False, label="I accept that running pods are killed")
+    override_reason = forms.CharField(
+        required=False,
+        max_length=MAX_MESSAGE_LENGTH,
+        label="Reason to publish without approval",
+        help_text="It is kept in the history.",
+    )
 
 
 class PublishForm(_ConsentForm):
@@ -20,11 +27,23 @@ class PublishForm(_ConsentForm):
 
 
 class RollbackForm(_ConsentForm):
-    """Rolls back. `reviewed` holds the newest revision's number and the draft's digest, as shown."""
+    """Rolls back. `reviewed` is the number of the newest revision, as the page showed it."""
 
     message = _message_field()
-    discard_draft = forms.BooleanField(required=False, label="Discard the draft's unpublished edits")
-    reviewed = forms.RegexField(r"^[0-9]{1,9}:[0-9a-f]{64}$", widget=forms.HiddenInput)
+    reviewed = forms.IntegerField(widget=forms.HiddenInput)
+
+
+class TitleForm(forms.Form):
+    title = forms.CharField(max_length=MAX_TITLE_LENGTH, help_text="What the change is for.")
+
+
+class ApprovalSettingForm(forms.Form):
+    required = forms.BooleanField(
+        required=False,
+        label="Require a second person's approval",
+        help_text="An admin can still publish without it, by giving a reason. Service tokens and "
+        "commands that run on the database are exempt.",
+    )
 
 
 class OverrideNameForm(forms.Form):

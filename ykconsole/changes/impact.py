@@ -4,7 +4,9 @@ import secrets
 import weakref
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from types import MappingProxyType
 
+from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from msgspec import Struct
@@ -15,7 +17,8 @@ from ykconsole.changes.formatting import cpu_change, cpu_span, memory_change, me
 from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common.html import format_count
 from ykconsole.config.garbage_collection import free_cycles
-from ykconsole.delivery.live_queues import has_unresolved_drift, policy_in_force
+from ykconsole.delivery.live_queues import Adopted, policy_in_force, unresolved_drift
+from ykconsole.delivery.models import QUEUES
 from ykconsole.delivery.status import live_deployment
 from ykconsole.engine.forecast.impact.queues import lasting_risks
 from ykconsole.engine.forecast.impact.replay import replay
@@ -23,7 +26,7 @@ from ykconsole.engine.forecast.impact.report import QueueRisk
 from ykconsole.engine.forecast.impact.result import Impact
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.problems import Problem
-from ykconsole.policy.draft import read_valid_draft
+from ykconsole.policy.draft import requested_draft
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import published_policy, published_revision
 from ykconsole.workloads.cluster_view import MirroredCluster
@@ -32,6 +35,7 @@ from ykconsole.workloads.freshness import Freshness
 
 CACHE_LIFETIME, MAX_CACHED_PREVIEWS = timedelta(minutes=10), 3
 LINES_SHOWN, MAX_RISK_WARNINGS = 5, 20
+NOTHING_ADOPTED: Adopted = MappingProxyType({})
 
 
 class Preview(Struct, weakref=True):
@@ -51,9 +55,12 @@ class Preview(Struct, weakref=True):
 _cache: list[Preview] = []
 
 
-def candidate_policy(number: int | None) -> Policy:
-    """Return the policy of the revision with this number, or the draft if the number is None."""
-    return read_valid_draft() if number is None else get_object_or_404(Revision, number=number).policy
+def requested_candidate(request: HttpRequest, number: int | None) -> tuple[Policy, Adopted]:
+    """Return the policy of the revision with this number, or else the request's draft and what it adopted."""
+    if number is not None:
+        return get_object_or_404(Revision, number=number).policy, NOTHING_ADOPTED
+    draft = requested_draft(request)
+    return draft.valid_policy(), draft.change.adopted
 
 
 def cached_preview(candidate: Policy, replay_id: str) -> Preview | None:
@@ -65,7 +72,7 @@ def cached_preview(candidate: Policy, replay_id: str) -> Preview | None:
     return next((cached for cached in recent if (cached.id, cached.digests) == wanted), None)
 
 
-def preview(candidate: Policy, replay_id: str = "") -> Preview:
+def preview(candidate: Policy, replay_id: str = "", adopted: Adopted = NOTHING_ADOPTED) -> Preview:
     """Return the impact of the candidate, compared with the published policy.
 
     If this process has `replay_id` in its cache, that result is returned. Otherwise a new replay runs.
@@ -81,11 +88,11 @@ def preview(candidate: Policy, replay_id: str = "") -> Preview:
     if sum(bool(alive()) for alive in known) > len(_cache):
         # A page may keep its replay in a reference cycle, which only the garbage collector frees.
         free_cycles()
-    before = policy_in_force(base.policy)
+    before = policy_in_force(base.policy, adopted)
     after = replace(candidate, scheduler=candidate.scheduler or before.scheduler)
     with MirroredCluster(live_deployment()) as cluster:
         mirror_freshness, impact = cluster.freshness, replay(before, after, cluster)
-    if before != after and base.policy.scheduler and has_unresolved_drift():
+    if before != after and base.policy.scheduler and QUEUES in unresolved_drift(adopted):
         impact.unchecked.insert(0, "the queues that the scheduler has, which have drifted from the policy's")
     result = Preview(
         replay_id or secrets.token_hex(6), base.number or None, digests, now, mirror_freshness, impact
@@ -94,9 +101,9 @@ def preview(candidate: Policy, replay_id: str = "") -> Preview:
     return result
 
 
-def disruption_by(candidate: Policy) -> str:
+def disruption_by(candidate: Policy, adopted: Adopted = NOTHING_ADOPTED) -> str:
     """Return what publishing the candidate would kill, or ""."""
-    return disruption_of(policy_in_force(published_policy()).scheduler, candidate.scheduler)
+    return disruption_of(policy_in_force(published_policy(), adopted).scheduler, candidate.scheduler)
 
 
 def risk_warnings(risks: Iterable[QueueRisk]) -> list[Problem]:
@@ -105,10 +112,21 @@ def risk_warnings(risks: Iterable[QueueRisk]) -> list[Problem]:
     return [Problem("spec.scheduler", f"{risk.queue}: {risk.message}", "warning") for risk in unshown]
 
 
-def cluster_warnings(published: Policy, candidate: Policy) -> list[Problem]:
+def drift_warnings(adopted: Adopted) -> list[Problem]:
+    text = "{} has drifted, so no revision is written there until an admin adopts or overwrites the drift"
+    return [Problem("", text.format(each.location), "warning") for each in unresolved_drift(adopted).values()]
+
+
+def cluster_warnings(published: Policy, candidate: Policy, adopted: Adopted) -> list[Problem]:
     """Return the warnings about this cluster that need no replay."""
-    risks = lasting_risks(policy_in_force(published).scheduler, candidate.scheduler, MirroredCluster())
-    return [*check_critical_pods(published, candidate).warnings, *risk_warnings(risks)]
+    risks = lasting_risks(
+        policy_in_force(published, adopted).scheduler, candidate.scheduler, MirroredCluster()
+    )
+    return [
+        *check_critical_pods(published, candidate).warnings,
+        *risk_warnings(risks),
+        *drift_warnings(adopted),
+    ]
 
 
 def describe_impact(candidate: Policy, replay_id: str = "") -> str:

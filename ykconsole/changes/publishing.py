@@ -1,30 +1,44 @@
-"""Publishes revisions. Every new revision is created by `_publish`, under the draft's lock."""
+"""Publishes revisions. Every new revision is created by `_publish`, under the lock."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
+from ykconsole.changes import approval
 from ykconsole.changes.impact import cluster_warnings, disruption_by
-from ykconsole.common.errors import Conflict, Disruptive, UnpublishedEdits
+from ykconsole.common.errors import Conflict, Disruptive
 from ykconsole.engine.policy import diff, files
-from ykconsole.engine.policy.document import Policy, canonical_policy, digest
+from ykconsole.engine.policy.document import Policy, digest
+from ykconsole.engine.policy.merge import Clash, merge
+from ykconsole.engine.policy.outline import Edits, Outline
 from ykconsole.engine.policy.validation import check_policy
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy.draft import (
+    Draft,
     Files,
     describe_changes,
-    draft_state,
     locked,
-    overwrite_draft,
-    record_discard,
+    new_part_ids,
+    open_draft,
+    reserve_ids,
 )
-from ykconsole.policy.models import Revision
-from ykconsole.policy.published import newest_revision, published_policy, published_revision
-from ykconsole.policy.signals import publishing, revision_published
+from ykconsole.policy.draft import discard_draft as discard
+from ykconsole.policy.models import Change, Revision
+from ykconsole.policy.published import (
+    newest_revision,
+    outline_of,
+    published_policy,
+    published_revision,
+    revision_or_404,
+)
+from ykconsole.policy.signals import adoption_published, publishing, revision_published
 
 MAX_MESSAGE_LENGTH = 2000
+# A review stays good while at most this many other revisions are published.
+MAX_REVISIONS_SINCE_REVIEW = 20
+MAX_CLASHES_NAMED = 5
 
 
 class PublishOutcome(NamedTuple):
@@ -38,12 +52,64 @@ class PublishOutcome(NamedTuple):
         return [*self.policy_warnings, *self.cluster_warnings]
 
 
+class Clashing(Conflict):
+    """A change and a newer revision have set the same fields to different values."""
+
+    code = "clash"
+
+    def __init__(self, change: Change, clashes: list[Clash]) -> None:
+        cause = f"was also changed by a newer revision; resolve that on the page of {change}"
+        self.problems = [Problem(str(clash), cause) for clash in clashes]
+        names = "; ".join(map(str, clashes[:MAX_CLASHES_NAMED]))
+        super().__init__(f"This clashes with what was published meanwhile ({names}). Resolve that first.")
+
+
+class _Order(NamedTuple):
+    """Who publishes, and on what terms."""
+
+    actor: Actor
+    action: str
+    message: str
+    allow_disruption: bool
+    override_reason: str
+    rollback_to: int | None = None
+
+
 def publish(
-    actor: Actor, message: str, reviewed_digest: str, allow_disruption: bool = False
+    actor: Actor,
+    message: str,
+    reviewed_digest: str,
+    allow_disruption: bool = False,
+    override_reason: str = "",
+    change: int | None = None,
 ) -> PublishOutcome:
-    """Publish the draft. Raise a conflict if its digest is no longer `reviewed_digest`."""
-    with locked(expected=reviewed_digest) as draft:
-        return _publish(draft.policy, actor, message, "revision.publish", allow_disruption)
+    """Merge the change, by default the actor's own, onto the newest revision and publish the result.
+
+    Raise a conflict if it has been edited since its draft had the digest `reviewed_digest`.
+    """
+    with locked():
+        draft = open_draft(actor, change)
+        if draft.clashes:
+            raise Clashing(draft.change, draft.clashes)
+        if reviewed_digest != draft.digest and not _had_digest(draft, reviewed_digest):
+            raise Conflict("The draft has been changed since you looked at it. Review it again.")
+        message = message or draft.change.title
+        order = _Order(
+            actor, "revision.publish", message, allow_disruption, override_reason, draft.change.rollback_to
+        )
+        return _publish(draft.outline, order, draft.change if draft.change.pk else None)
+
+
+def _had_digest(draft: Draft, wanted: str) -> bool:
+    """Return whether the same edits had this digest before other changes were published."""
+    change = draft.change
+    if not change.summary or wanted == change.digest:
+        return bool(change.summary)
+    since = Revision.objects.filter(number__gt=change.base, number__lt=draft.published.number)
+    base = outline_of(revision_or_404(change.base))
+    mine = base.with_edits(change.read_edits())
+    merges = (merge(base, mine, outline_of(each))[0] for each in since[:MAX_REVISIONS_SINCE_REVIEW])
+    return any(digest(merged.policy) == wanted for merged in merges)
 
 
 def apply(
@@ -52,24 +118,18 @@ def apply(
     message: str = "",
     discard_draft: bool = False,
     allow_disruption: bool = False,
+    override_reason: str = "",
 ) -> PublishOutcome:
-    """Publish the policy, and make it the draft."""
-    return _publish_over_draft(policy, actor, message, discard_draft, "revision.apply", allow_disruption)
+    """Publish the policy. Open changes stay as they are, unless the actor asks to discard their own."""
+    order = _Order(actor, "revision.apply", message, allow_disruption, override_reason)
+    return _publish_policy(policy, order, discard_draft)
 
 
-def apply_files(
-    sources: Files,
-    actor: Actor,
-    message: str = "",
-    discard_draft: bool = False,
-    allow_disruption: bool = False,
-) -> PublishOutcome:
-    """Merge the files into the published policy and publish the result, all under one lock."""
+def apply_files(sources: Files, actor: Actor, message: str = "", **options: Any) -> PublishOutcome:
+    """Merge the files into the published policy and `apply` the result, all under one lock."""
     with locked():
         policy, warnings = files.apply_files(published_policy(), sources)
-        return apply(policy, actor, message, discard_draft, allow_disruption)._replace(
-            policy_warnings=warnings
-        )
+        return apply(policy, actor, message, **options)._replace(policy_warnings=warnings)
 
 
 def rollback(
@@ -79,6 +139,7 @@ def rollback(
     message: str = "",
     expected_latest: int | None = None,
     allow_disruption: bool = False,
+    override_reason: str = "",
 ) -> PublishOutcome:
     """Publish the policy of revision `number` again, as a new revision.
 
@@ -92,58 +153,82 @@ def rollback(
         if expected_latest not in (None, newest.number):
             raise Conflict(f"{newest.author} has published {newest} since you looked. Review it again.")
         message = message or f"Roll back to {old}"
-        return _publish_over_draft(
-            old.policy, actor, message, discard_draft, "revision.rollback", allow_disruption
-        )
+        order = _Order(actor, "revision.rollback", message, allow_disruption, override_reason, number)
+        return _publish_policy(old.policy, order, discard_draft)
 
 
-def _publish_over_draft(
-    policy: Policy, actor: Actor, message: str, discard_draft: bool, action: str, allow_disruption: bool
-) -> PublishOutcome:
-    policy = canonical_policy(policy)
-    with locked() as draft:
-        state = draft_state()
-        outcome = _publish(policy, actor, message, action, allow_disruption)
-        # If nothing new was published, as when a pipeline applies the same files again, keep the draft's
-        # edits.
-        if draft.digest == outcome.revision.digest or not (outcome.created or discard_draft):
-            return outcome
-        if state.unpublished:
+def _publish_policy(policy: Policy, order: _Order, discard_draft: bool) -> PublishOutcome:
+    with locked():
+        own = open_draft(order.actor)
+        # Applying an export of one's draft is publishing that change, with its approval and what it adopted.
+        if own.unpublished and own.digest == digest(policy):
+            if not own.clashes:
+                return _publish(own.outline, order, own.change)
             if not discard_draft:
-                raise UnpublishedEdits(
-                    f"The draft has unpublished edits, most recently by {state.edited_by}. "
-                    "Publish them first, or choose to discard the draft."
-                )
-            record_discard(draft, actor, policy)
-        overwrite_draft(draft, actor, policy, outcome.policy_warnings)
+                raise Clashing(own.change, own.clashes)
+        outcome = _publish(Outline.like(policy, [outline_of(own.published)], new_part_ids()), order, None)
+        if discard_draft:
+            discard(own)
         return outcome
 
 
-def _publish(
-    policy: Policy, actor: Actor, message: str, action: str, allow_disruption: bool
-) -> PublishOutcome:
+def _publish(outline: Outline, order: _Order, change: Change | None) -> PublishOutcome:
+    actor, policy = order.actor, outline.policy
     require_role(actor, Role.EDITOR, "publish")
-    if len(message) > MAX_MESSAGE_LENGTH or "\0" in message:
-        raise Invalid([Problem("message", f"must be text of at most {MAX_MESSAGE_LENGTH} characters")])
+    for name, text in ("message", order.message), ("overrideReason", order.override_reason):
+        if len(text) > MAX_MESSAGE_LENGTH or "\0" in text:
+            raise Invalid([Problem(name, f"must be text of at most {MAX_MESSAGE_LENGTH} characters")])
     warnings = raise_on_errors(check_policy(policy))
     newest, new_digest = published_revision(), digest(policy)
     if newest.number and newest.digest == new_digest:
+        if change and change.summary:  # others have published all of its edits
+            change.delete()
         return PublishOutcome(newest, False, warnings, [])
 
-    before = newest.policy
-    if admin_only := diff.admin_only_changes(before, policy):
+    before, adopted = outline_of(newest), change.adopted if change else {}
+    if admin_only := diff.admin_only_changes(before.policy, policy):
         require_role(actor, Role.ADMIN, f"publish a change to {'; '.join(admin_only)}")
+    override_reason = approval.check(actor, change, order.override_reason)
     publishing.send(Revision, policy=policy)
-    if (kills := disruption_by(policy)) and not allow_disruption:
+    if (kills := disruption_by(policy, adopted)) and not order.allow_disruption:
         raise Disruptive(kills)
+    author = change.author if change else actor.name
+    # A proposed rollback stops being one if it is edited, or merged with a newer revision.
+    is_rollback = (
+        order.rollback_to and Revision.objects.filter(number=order.rollback_to, digest=new_digest).exists()
+    )
     revision = Revision.objects.create(
         number=newest.number + 1,
         document=policy,
+        ids=outline.ids,
         digest=new_digest,
-        author=actor.name,
-        message=message,
+        author=author,
+        publisher="" if author == actor.name else actor.name,
+        approver=change.approver if change else "",
+        override_reason=override_reason,
+        rollback_to=order.rollback_to if is_rollback else None,
+        message=order.message,
     )
-    details = message, kills and f"Agreed to kill running pods. {kills}", describe_changes(before, policy)
-    audit.record(actor, action, str(revision), "\n".join(filter(None, details)).strip())
+    details = (
+        order.message,
+        f"From {change}, edited by {', '.join(change.editors)}." if change else "",
+        revision.approver and f"Approved by {revision.approver}.",
+        override_reason and f"Published without approval: {override_reason}",
+        kills and f"Agreed to kill running pods. {kills}",
+        describe_changes(before.policy, policy),
+    )
+    audit.record(actor, order.action, str(revision), "\n".join(filter(None, details)).strip())
+    _settle_changes(revision, outline.edits_since(before), change)
     transaction.on_commit(lambda: revision_published.send_robust(Revision, revision=revision))
-    return PublishOutcome(revision, True, warnings, cluster_warnings(before, policy))
+    return PublishOutcome(revision, True, warnings, cluster_warnings(before.policy, policy, adopted))
+
+
+def _settle_changes(revision: Revision, edits: Edits, change: Change | None) -> None:
+    """Close the published change and any that proposed the same policy, and void outdated approvals."""
+    with locked() as control:
+        reserve_ids(control, edits)
+    same = Change.objects.filter(digest=revision.digest).exclude(summary="")
+    for closed in {*same, *([change] if change else [])}:
+        adoption_published.send(Revision, revision=revision, adopted=closed.adopted)
+        closed.delete()
+    approval.void_overlapping(edits)

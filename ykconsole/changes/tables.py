@@ -1,4 +1,4 @@
-"""The columns of the revision list, and the impact lists that the pages, the API and the terminal share."""
+"""The columns of changes and revisions, and the impact lists that pages, API and terminal share."""
 
 import operator
 from collections import Counter
@@ -17,9 +17,37 @@ from ykconsole.common.resource_columns import amount_column, other_names, other_
 from ykconsole.common.tables import Column
 from ykconsole.engine.forecast.impact import report
 from ykconsole.engine.forecast.impact.result import Impact
+from ykconsole.policy.models import Change
 from ykconsole.workloads.disruption import describe_kills
 
 FILTERS = ("namespace", "queue", "override")
+
+
+def review_url(change: int) -> str:
+    return f"{reverse('changes:review')}?change={change}"
+
+
+def change_columns(viewer: str, is_waiting: Callable[[Change], bool]) -> list[Column]:
+    def title(row: Change) -> str:
+        mark = html.badge("You work on this", "primary") if row.is_current and row.author == viewer else ""
+        note = row.summary if row.title else ""
+        link = html.link(review_url(row.pk), row.heading)
+        return format_html('{} {}<div class="small text-body-secondary">{}</div>', link, mark, note)
+
+    def state(row: Change) -> str:
+        return f"Approved by {row.approver}" if row.approver else "Awaits approval" if is_waiting(row) else ""
+
+    return [
+        Column("Number", "pk", sort="id", numeric=True),
+        Column("Title", "heading", title),
+        Column("Author", "author", sort="author"),
+        Column("Edited", "edited_at", sort="edited_at"),
+        Column(
+            "Approval",
+            state,
+            lambda row: state(row) and html.badge(state(row), "success" if row.approver else "warning"),
+        ),
+    ]
 
 
 def revision_columns(can_roll_back: bool) -> list[Column]:
@@ -31,6 +59,13 @@ def revision_columns(can_roll_back: bool) -> list[Column]:
     def delivery(row: Any) -> str:
         return render_to_string("delivery/state.html", {"of": row.delivery_state})
 
+    def message(row: Any) -> str:
+        origin = html.badge(f"Back to revision {row.rollback_to}") if row.rollback_to else ""
+        return format_html("{} {}", Truncator(row.message).chars(160), origin)
+
+    def approver(row: Any) -> str:
+        return html.badge("Overridden", "warning") if row.override_reason else row.approver
+
     def rollback(row: Any) -> str:
         if not row.delivery_state.superseded:
             return html.badge("Current", "primary")
@@ -39,8 +74,9 @@ def revision_columns(can_roll_back: bool) -> list[Column]:
 
     return [
         Column("Revision", "number", link, sort="number"),
-        Column("Message", "message", lambda row: Truncator(row.message).chars(160)),
+        Column("Message", "message", message),
         Column("Author", "author", sort="author"),
+        Column("Approver", "approver", approver),
         Column("Published", "created_at"),
         Column("Delivery", "delivery_state.state", delivery),
         Column("", None, rollback),

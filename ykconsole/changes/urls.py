@@ -1,9 +1,16 @@
 from django.urls import path
 
-from ykconsole.changes.views import impact, review, revisions
+from ykconsole.changes.views import changes, impact, review, revisions
 
 app_name = "changes"
 urlpatterns = [
+    path("changes/", changes.ChangeListView.as_view(), name="list"),
+    path("changes/add/", changes.ChangeAddView.as_view(), name="add"),
+    path("changes/approval/", changes.ApprovalSettingView.as_view(), name="approval"),
+    path("changes/<int:pk>/title/", changes.ChangeTitleView.as_view(), name="title"),
+    path("changes/<int:pk>/take-over/", changes.TakeOverView.as_view(), name="take-over"),
+    path("changes/<int:pk>/approve/", changes.ApproveView.as_view(), name="approve"),
+    path("changes/<int:pk>/resolve/", changes.ResolveView.as_view(), name="resolve"),
     path("review/", review.DraftReviewView.as_view(), name="review"),
     path("review/banner/", review.DraftBannerView.as_view(), name="draft-banner"),
     path("review/diff/", review.DraftDiffView.as_view(), name="draft-diff"),

@@ -21,6 +21,7 @@ class RequestRefused(Exception):
 
     status = 400
     code = ""  # names a refusal that an API client can act on
+    problems: Sequence[Problem] = ()  # the fields at fault
 
 
 class Conflict(RequestRefused):
@@ -30,7 +31,7 @@ class Conflict(RequestRefused):
 
 
 class UnpublishedEdits(Conflict):
-    """The action would discard edits of the draft, so the user must confirm it first."""
+    """The action would discard edits of the caller's change, so the user must confirm it first."""
 
     code = "unpublished_edits"
 

@@ -38,7 +38,7 @@ class RequestLimitsMiddleware(CommonMiddleware):
         if isinstance(error, Invalid):
             return invalid_response(request, error.problems)
         if isinstance(error, RequestRefused):
-            return error_response(request, error.status, str(error), code=error.code)
+            return error_response(request, error.status, str(error), error.problems, error.code)
         return None
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:

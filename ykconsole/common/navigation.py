@@ -32,6 +32,7 @@ SECTIONS = {
     ],
     "Changes": [
         SidebarEntry("Review and publish", "changes:review", "git-compare"),
+        SidebarEntry("Open changes", "changes:list", "git-pull-request"),
         SidebarEntry("Revisions", "changes:revisions", "history"),
         SidebarEntry("Delivery", "delivery:status", "send"),
     ],

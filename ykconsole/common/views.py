@@ -77,7 +77,8 @@ class TableView(TemplateView):
         columns, rows, filters = self.get_columns(), self.get_rows(), None
         if self.filterset_class:
             filterset = self.filterset_class(request.GET, rows, request=request)
-            filters, rows = filterset.form, filterset.qs if filterset.is_valid() else rows.none()
+            nothing = rows.none() if isinstance(rows, QuerySet) else []
+            filters, rows = filterset.form, filterset.qs if filterset.is_valid() else nothing
         text = request.GET.get("q", "").strip() if self.search_fields else ""
         if text:
             rows = self.search(rows, text)

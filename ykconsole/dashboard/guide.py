@@ -5,8 +5,9 @@ from typing import NamedTuple
 from django.conf import settings
 from django.urls import reverse
 
+from ykconsole.accounts.roles import Actor
 from ykconsole.engine.policy.document import Policy
-from ykconsole.policy import draft
+from ykconsole.policy.draft import open_draft
 from ykconsole.policy.published import published_revision
 
 # The guide ends when routing is on. An install that only uses overrides never turns it on, so the guide also
@@ -26,12 +27,12 @@ def _completed_steps(policy: Policy) -> tuple[bool, ...]:
     return policy != Policy(), bool(policy.scheduler), bool(policy.overrides), policy.routing.enabled
 
 
-def first_steps(is_admin: bool) -> list[GuideStep]:
+def first_steps(actor: Actor) -> list[GuideStep]:
     """Return the steps of the getting-started guide, or nothing if the guide has ended."""
     newest = published_revision()
     if newest.number > LAST_GUIDED_REVISION or newest.policy.routing.enabled:
         return []
-    can_adopt = settings.ENVIRONMENT.has_cluster and is_admin
+    can_adopt = settings.ENVIRONMENT.has_cluster and actor.is_admin
     stages = (
         (
             "Adopt what you have",
@@ -52,7 +53,7 @@ def first_steps(is_admin: bool) -> list[GuideStep]:
             "policy:settings",
         ),
     )
-    progress = zip(_completed_steps(newest.policy), _completed_steps(draft.read_draft()), strict=True)
+    progress = zip(_completed_steps(newest.policy), _completed_steps(open_draft(actor).policy), strict=True)
     return [
         GuideStep(title, text, reverse(route), "published" if published else "drafted" if drafted else "")
         for (title, text, route), (published, drafted) in zip(stages, progress, strict=True)

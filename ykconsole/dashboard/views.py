@@ -34,5 +34,5 @@ class DashboardView(TemplateView):
             has_scheduler_url=bool(settings.ENVIRONMENT.scheduler_url),
             stuck=stuck[:ROWS_SHOWN],
             revisions=recent,
-            stages=first_steps(actor_of(self.request).is_admin),
+            stages=first_steps(actor_of(self.request)),
         )

@@ -40,7 +40,7 @@ class Adoption(Struct):
 
 
 def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = False) -> Adoption:
-    """Merge the cluster's current settings into the draft. Nothing is published or delivered."""
+    """Merge the cluster's current settings into the actor's draft. Nothing is published or delivered."""
     require_role(actor, Role.ADMIN, "adopt a cluster")
     namespace = environment.deployment.yunikorn_namespace
     try:
@@ -67,7 +67,7 @@ def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = 
     queues = parse_queues(live.text)
 
     with draft.locked():
-        before = draft.read_draft()
+        before = draft.open_draft(actor).policy
         policy, warnings = apply_objects(before, objects) if objects else (before, [])
         policy = with_overrides(policy, namespaced)
         if live.source:

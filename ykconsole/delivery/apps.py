@@ -11,5 +11,5 @@ class DeliveryConfig(AppConfig):
 
         signals.publishing.connect(partitions.refuse_dropped_partitions)
         signals.revision_published.connect(drift.trigger_delivery)
-        signals.draft_discarded.connect(drift.cancel_adoptions)
+        signals.adoption_published.connect(drift.approve_adopted)
         register("delivery", metrics.collect)

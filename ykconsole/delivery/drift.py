@@ -118,7 +118,7 @@ def overwrite(name: str, seen: str, actor: Actor, allow_disruption: bool = False
 
 
 def adopt(name: str, seen: str, actor: Actor, discard_draft: bool = False) -> list[Problem]:
-    """Copy the drifted content into the draft, and return the problems of the new draft."""
+    """Copy the drifted content into the actor's draft, and return the problems of the new draft."""
     with draft.locked():
         target = _target_to_resolve(name, seen, actor)
         live = _live_policy(target)
@@ -127,31 +127,28 @@ def adopt(name: str, seen: str, actor: Actor, discard_draft: bool = False) -> li
         audit.record(actor, "drift.adopt", target.location)
         if name == POLICY:
             return take_into_draft(live, {POLICY: seen, QUEUES: queues_hash(live)}, actor, discard_draft)
-        adopted = replace(draft.read_draft(), scheduler=live.scheduler)
+        adopted = replace(draft.open_draft(actor).policy, scheduler=live.scheduler)
         return take_into_draft(adopted, {QUEUES: seen}, actor, discard_draft)
 
 
 def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_draft: bool) -> list[Problem]:
-    """Replace the draft, and approve overwriting the `seen` content once the draft is published.
+    """Replace the actor's draft. Publishing that change, and no other, may overwrite the `seen` content.
 
-    `seen` maps target names to content hashes. The caller must hold the draft's lock.
+    `seen` maps target names to content hashes. The caller must hold the lock.
     """
+    own = draft.open_draft(actor)
     if not discard_draft:
-        draft.raise_if_edits_lost(policy)
-    problems = draft.replace_draft(policy, actor, allow_errors=True)
-    first = published_revision().number + 1
-    for name, semantic_hash in seen.items():
-        if semantic_hash:
-            OverwriteApproval(
-                target=name, semantic_hash=semantic_hash, from_revision=first, is_adoption=True
-            ).save()
-    return problems
+        draft.raise_if_edits_lost(own, policy)
+    adopted = {name: semantic_hash for name, semantic_hash in seen.items() if semantic_hash}
+    return [each.problem for each in draft.replace_draft(own, policy, True, adopted).findings]
 
 
-def cancel_adoptions(**_: Any) -> None:
-    """Withdraw the approvals of adoptions when the draft is discarded. That content is drift again."""
-    newest = published_revision()
-    OverwriteApproval.objects.filter(is_adoption=True, from_revision__gte=newest.number).delete()
+def approve_adopted(revision: Revision, adopted: dict[str, str], **_: Any) -> None:
+    """Let the worker overwrite what a change adopted, now that the change is published."""
+    for name, semantic_hash in adopted.items():
+        OverwriteApproval(
+            target=name, semantic_hash=semantic_hash, from_revision=revision.number, is_adoption=True
+        ).save()
 
 
 def trigger_delivery(**_: Any) -> None:

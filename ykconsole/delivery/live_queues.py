@@ -1,5 +1,6 @@
 """The queues in the cluster's ConfigMap, where they are not those of the published policy."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -10,26 +11,30 @@ from ykconsole.engine.policy.document import Policy, canonical_policy
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.engine.queues.validation import check_scheduler
 
+# The hash of the live content that a change has adopted, by target.
+Adopted = Mapping[str, str]
 
-def policy_in_force(published: Policy) -> Policy:
+
+def policy_in_force(published: Policy, adopted: Adopted) -> Policy:
     """Return the published policy, with the queues that the next revision would replace or leave alone.
 
-    Those are the cluster's own if the policy has none, or once an admin has adopted or overwritten drift.
+    Those are the cluster's own if the policy has none, or if an admin has adopted or overwritten drift.
     """
     target = Target.objects.filter(name=QUEUES).exclude(content="").first()
-    if target and (published.scheduler is None or _may_be_replaced(target)):
+    if target and (published.scheduler is None or _may_be_replaced(target, adopted)):
         return replace(published, scheduler=_valid_queues(target.content) or published.scheduler)
     return published
 
 
-def has_unresolved_drift() -> bool:
-    """Return whether the scheduler has queues that are in no revision, and that publishing leaves alone."""
-    target = Target.objects.filter(name=QUEUES).exclude(drift="").defer("content").first()
-    return target is not None and not _may_be_replaced(target)
+def unresolved_drift(adopted: Adopted) -> dict[str, Target]:
+    """Return the targets that hold something which is in no revision, and which publishing leaves alone."""
+    drifted = Target.objects.exclude(drift="").defer("content").order_by("name")
+    return {target.name: target for target in drifted if not _may_be_replaced(target, adopted)}
 
 
-def _may_be_replaced(target: Target) -> bool:
-    return OverwriteApproval.objects.filter(target=QUEUES, semantic_hash=target.semantic_hash).exists()
+def _may_be_replaced(target: Target, adopted: Adopted) -> bool:
+    approvals = OverwriteApproval.objects.filter(target=target.name, semantic_hash=target.semantic_hash)
+    return adopted.get(target.name) == target.semantic_hash or approvals.exists()
 
 
 @lru_cache(maxsize=1)

@@ -119,8 +119,7 @@ class OverwriteApproval(models.Model):
 
     target = models.CharField(primary_key=True, max_length=16)
     semantic_hash = models.CharField(db_column="meaning", max_length=64)
-    # The first revision that may overwrite it. After an adoption this is the next revision, which will
-    # include the adopted content.
+    # The first revision that may overwrite it. After an adoption, it is the one with the adopted content.
     from_revision = models.PositiveIntegerField()
     is_adoption = models.BooleanField()
 

@@ -14,7 +14,7 @@ from ykconsole.delivery.load_status import load_status_of, replicas_in
 from ykconsole.delivery.models import POLICY, TARGETS, Delivery, LoadReport, OverwriteApproval, Target
 from ykconsole.delivery.worker_health import WorkerStatus, worker_status
 from ykconsole.engine.admission.deployment import DeploymentSettings
-from ykconsole.policy.models import Revision
+from ykconsole.policy.models import Change, Revision
 from ykconsole.policy.published import published_revision
 
 # "none": there is nothing to deliver. Drift is a kind of "saved" that needs an admin.
@@ -176,12 +176,13 @@ def _target_status(
     if approval and approval.semantic_hash != target.semantic_hash:
         approval = None
 
-    if target.drift and not approval and (target.checked_for == newest or not worker.delivering):
+    if target.drift and not approval and (change := _adopting_change(target)):
+        adopted = f"What {target.location} holds was adopted into {change}, by {change.author}."
+        status.cause = f"{adopted} Publish or discard that change."
+        status.stuck = True
+    elif target.drift and not approval and (target.checked_for == newest or not worker.delivering):
         status.state, status.stuck = "drift", True
         status.cause = f"Drift in {target.location}. {target.drift} An admin must adopt or overwrite it."
-    elif target.drift and approval and approval.from_revision > newest:
-        status.cause = f"What {target.location} holds was adopted into the draft. Publish the draft."
-        status.stuck = True
     elif not newest:
         status.state, status.cause = "none", "Nothing has been published."
     elif target.checked_for != newest:
@@ -203,6 +204,11 @@ def _target_status(
         if status.stale:
             status.cause = error_message or status.cause or "The worker has not been able to check lately."
     return status
+
+
+def _adopting_change(target: Target) -> Change | None:
+    changes = Change.objects.exclude(adopted={}).only("author", "adopted")
+    return next((each for each in changes if each.adopted.get(target.name) == target.semantic_hash), None)
 
 
 def _replica_status(replica: Replica, digest: str) -> ReplicaStatus:

@@ -1,4 +1,4 @@
-"""The sample install: a short history, an unpublished change, and a cluster to try them on."""
+"""The sample install: a short history, a few open changes, and a cluster to try them on."""
 
 from typing import Any
 
@@ -6,12 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from ykconsole.accounts.roles import Actor, Role
-from ykconsole.changes import publishing
+from ykconsole.changes import lifecycle, publishing
 from ykconsole.demo.cluster import sample_policy
 from ykconsole.demo.mirror import seed_mirror
 from ykconsole.engine.policy.document import NamespacePatternSpec, Policy, Routing
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.policy import draft
+from ykconsole.policy.models import Change
 from ykconsole.policy.published import newest_revision
 
 AUTHOR = Actor("sample", Role.ADMIN)
@@ -23,7 +24,7 @@ def seed() -> None:
     The history is written only once, so that what a user publishes survives a restart.
     """
     with draft.locked():
-        if not newest_revision() and not draft.draft_state().unpublished:
+        if not newest_revision() and not Change.objects.exists():
             _write_history(sample_policy())
     seed_mirror()
 
@@ -47,5 +48,13 @@ def _write_history(final: Policy) -> None:
     scheduler = msgspec.json.decode(msgspec.json.encode(final.scheduler))
     teams = {team["name"]: team for team in scheduler["partitions"][0]["queues"][0]["queues"]}
     teams["ml"]["queues"][0]["resources"]["max"]["vcore"] = "48"
-    edited = replace(final, overrides=overrides, namespace_patterns=patterns)
-    draft.replace_draft(replace(edited, scheduler=msgspec.convert(scheduler, SchedulerConfig)), AUTHOR)
+    for author, title, policy in (
+        ("sample-platform", "Overcommit batch and services", replace(final, overrides=overrides)),
+        ("sample-security", "Leave the sandbox alone", replace(final, namespace_patterns=patterns)),
+        (
+            "sample-ml",
+            "More CPU for training",
+            replace(final, scheduler=msgspec.convert(scheduler, SchedulerConfig)),
+        ),
+    ):
+        draft.replace_draft(lifecycle.open_change(Actor(author, Role.EDITOR), title), policy)

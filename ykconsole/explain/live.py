@@ -8,7 +8,7 @@ from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.engine.forecast.explain import Explanation, explain
 from ykconsole.engine.yaml.manifests import Manifest
-from ykconsole.policy.draft import read_valid_draft
+from ykconsole.policy.draft import Draft
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import published_revision
 from ykconsole.workloads.cluster_view import MirroredCluster
@@ -30,9 +30,13 @@ def _compiled(revision: Revision, _digest: str, deployment: DeploymentSettings) 
 
 
 def explain_live(
-    manifests: Sequence[Manifest], user: str, groups: Sequence[str], namespace: str = "", draft: bool = False
+    manifests: Sequence[Manifest],
+    user: str,
+    groups: Sequence[str],
+    namespace: str = "",
+    draft: Draft | None = None,
 ) -> Explanation:
-    """Explain the manifests under the published policy or the draft."""
+    """Explain the manifests under the published policy, or under a draft."""
     newest, cluster = published_revision(), MirroredCluster(status.live_deployment())
     if (
         not draft
@@ -42,7 +46,7 @@ def explain_live(
         cluster.doubts = [*cluster.doubts, f"the policy in force: revision {delivery.revision} is not loaded"]
     if stall := describe_stall():
         cluster.doubts = [*cluster.doubts, f"whether the scheduler gets to it: {stall}"]
-    policy = read_valid_draft() if draft else newest.policy
-    explanation = explain(manifests, policy, newest.number + draft, cluster, user, groups, namespace)
+    policy = draft.valid_policy() if draft else newest.policy
+    explanation = explain(manifests, policy, newest.number + bool(draft), cluster, user, groups, namespace)
     explanation.warnings += cluster.freshness.warnings
     return explanation

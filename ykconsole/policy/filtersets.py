@@ -1,60 +1,108 @@
-"""Filters for the draft's rows, on list pages and in the API."""
+"""Filters for the draft's rows, on list pages and in the API. The rows are in memory, so these are too."""
 
-from typing import Any, get_args
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, get_args
 
 from django import forms
-from django_filters import CharFilter, ChoiceFilter, Filter, FilterSet
-from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
 
-from ykconsole.common.search import search_filter
+from ykconsole.common.api.query import PageQuery
 from ykconsole.engine.policy.document import Mode, PatternList
+from ykconsole.policy.api.schemas import ChangeQuery
 from ykconsole.policy.forms.admission import LISTS, MODES
+from ykconsole.policy.rows import Row
+
+_COLUMNS = ("path", "parent_id", "partition_id")
 
 
-class OverrideFilterSet(FilterSet):  # type: ignore[misc]
-    mode = ChoiceFilter(label="Mode", choices=[(mode, mode) for mode in MODES])
+def filter_rows(rows: list[Row], values: Mapping[str, Any], searched: Sequence[str] = ()) -> list[Row]:
+    """Return the rows that have each of the values. `q` is text to find in any of the `searched` fields."""
+    for name, wanted in values.items():
+        if wanted not in ("", None):
+            rows = list(filter(_matcher(name, wanted, searched), rows))
+    return rows
 
 
-class NamespacePatternFilterSet(FilterSet):  # type: ignore[misc]
-    list = ChoiceFilter(label="List", choices=list(LISTS.items()))
+def _matcher(name: str, wanted: Any, searched: Sequence[str]) -> Callable[[Row], bool]:
+    if name == "q":
+        fields = [operator.attrgetter(field) for field in searched]
+        return lambda row: any(wanted.lower() in field(row).lower() for field in fields)
+    if name == "path":
+        last = wanted.lower().rpartition(".")[2]  # far cheaper to compare than the whole path
+        return lambda row: row.part.name.lower().endswith(last) and row.path.lower() == wanted.lower()
+    return lambda row: bool(getattr(row if name in _COLUMNS else row.part, name) == wanted)
 
 
-@extend_schema_field(int)
-class IdFilter(Filter):  # type: ignore[misc]
-    field_class = forms.IntegerField
+class RowFilterSet:
+    """Filters a list of rows, with the part of django-filter's interface that `TableView` uses."""
 
-    def __init__(self, field_name: str) -> None:
-        super().__init__(field_name, min_value=1, max_value=2**63 - 1)
+    form_class: ClassVar[type[forms.Form]]
 
+    def __init__(self, data: Mapping[str, Any], rows: list[Row], **_: Any) -> None:
+        self.form = self.form_class(data)
+        self.qs = filter_rows(rows, self.form.cleaned_data) if self.is_valid() else []
 
-def literal_filter(literal: Any) -> Any:
-    return ChoiceFilter(choices=[(value, value) for value in get_args(literal)])
-
-
-class OverrideApiFilterSet(FilterSet):  # type: ignore[misc]
-    q = search_filter("name", "description")
-    name = CharFilter()
-    mode = literal_filter(Mode)
+    def is_valid(self) -> bool:
+        return self.form.is_valid()
 
 
-class NamespacePatternApiFilterSet(FilterSet):  # type: ignore[misc]
-    q = search_filter("pattern", "description")
-    pattern = CharFilter()
-    list = literal_filter(PatternList)
+def _choice_field(choices: Mapping[str, str]) -> forms.ChoiceField:
+    return forms.ChoiceField(required=False, choices=[("", "Any"), *choices.items()])
 
 
-class PartitionApiFilterSet(FilterSet):  # type: ignore[misc]
-    name = CharFilter()
+class _ModeForm(forms.Form):
+    mode = _choice_field({mode: mode for mode in MODES})
 
 
-class PlacementRuleApiFilterSet(FilterSet):  # type: ignore[misc]
-    partition_id = IdFilter("partition")
-    name = CharFilter()
+class _ListForm(forms.Form):
+    list = _choice_field(LISTS)
 
 
-class QueueApiFilterSet(FilterSet):  # type: ignore[misc]
-    q = search_filter("path")
-    partition_id = IdFilter("partition")
-    parent_id = IdFilter("parent")
-    name = CharFilter()
-    path = CharFilter(lookup_expr="iexact", help_text="The whole path, such as root.batch.")
+class OverrideFilterSet(RowFilterSet):
+    form_class = _ModeForm
+
+
+class NamespacePatternFilterSet(RowFilterSet):
+    form_class = _ListForm
+
+
+def _text(help_text: str | None = None) -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, help_text=help_text)
+
+
+def _id() -> serializers.IntegerField:
+    return serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+
+
+class RowListQuery(ChangeQuery, PageQuery):
+    searched: ClassVar[tuple[str, ...]] = ()
+
+
+class OverrideQuery(RowListQuery):
+    searched = ("part.name", "part.description")
+    q = _text("Text within the name or description.")
+    name = _text()
+    mode = serializers.ChoiceField(get_args(Mode), required=False)
+
+
+class NamespacePatternQuery(RowListQuery):
+    searched = ("part.pattern", "part.description")
+    q = _text("Text within the pattern or description.")
+    pattern = _text()
+    list = serializers.ChoiceField(get_args(PatternList), required=False)
+
+
+class PartitionQuery(RowListQuery):
+    name = _text()
+
+
+class PlacementRuleQuery(PartitionQuery):
+    partition_id = _id()
+
+
+class QueueQuery(PlacementRuleQuery):
+    searched = ("path",)
+    q = _text("Text within the path.")
+    parent_id = _id()
+    path = _text("The whole path, such as root.batch.")

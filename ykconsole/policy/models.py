@@ -1,6 +1,6 @@
-"""The draft, as rows that can be listed and edited one at a time, and the published revisions.
+"""Open changes with their edits, and the published revisions.
 
-Rules about values live in the engine's types and its validator. Write rows only inside `draft.editing`.
+Rules about values live in the engine's types and its validator. Only `draft.store` writes a change's edits.
 """
 
 import hashlib
@@ -9,14 +9,14 @@ from typing import Any, ClassVar, NoReturn, Self
 import msgspec
 from django.db import models
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from ykconsole.common.fields import ValueField
 from ykconsole.engine.k8s.selectors import Selector
 from ykconsole.engine.policy import document
 from ykconsole.engine.policy.document import Policy
-from ykconsole.engine.problems import Problem
-from ykconsole.engine.queues import model as scheduler
+from ykconsole.engine.policy.outline import VALUE_TYPES, Edits, Group, Key, Kind, Part
+from ykconsole.engine.queues.model import PlacementRuleConfig
 
 
 def version_of(*values: object) -> str:
@@ -27,92 +27,116 @@ def version_of(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:32]
 
 
-class Finding(Struct, frozen=True, array_like=True):
-    """A problem of the draft, and the row that it is about."""
+class ChangeControl(models.Model):
+    """The single row that every edit and every publish locks.
 
-    problem: Problem
-    model: str = ""
-    row: int = 0
-    label: str = ""  # the row as people name it, such as "queue root.batch"
-    field: str = ""  # the path within the row
-
-    def __str__(self) -> str:
-        return ": ".join(part for part in (self.label, self.field, self.message) if part)
-
-    @property
-    def message(self) -> str:
-        """Return the message without the queue's name at its end, because it is shown beside its row."""
-        return self.problem.message.removesuffix(f" ({self.label})")
-
-    @property
-    def is_error(self) -> bool:
-        return self.problem.severity == "error"
-
-
-class Draft(models.Model):
-    """The single row that every write to the draft locks.
-
-    It also stores the policy, digest and findings that the last write computed from the other rows. A reader
-    therefore gets a consistent draft with one query, and does not need to validate it.
+    The approval setting is here and not in the policy, so that no import or rollback can switch it off.
     """
 
-    routing = ValueField[document.Routing](document.Routing, default=document.Routing)
-    identity = ValueField[document.Identity](document.Identity, default=document.Identity)
-    has_scheduler = models.BooleanField(default=False)
+    require_approval = models.BooleanField(default=False)
+    last_part_id = models.BigIntegerField(default=0)
 
-    policy = ValueField[Policy](Policy, default=Policy)
-    digest = models.CharField(max_length=64)
-    findings = ValueField[list[Finding]](list[Finding], default=list)
-    edited_by = models.TextField(blank=True)
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(pk=1), name="policy_one_change_control")]
+
+    def __str__(self) -> str:
+        return "change control"
+
+
+class TreeEdits(Struct):
+    """The edits that have no table: queues, partitions, settings, removals and order."""
+
+    parts: list[tuple[Key, Part | None]] = []
+    order: list[tuple[Group, tuple[Key, ...]]] = []
+
+
+class Change(models.Model):
+    """Edits of the revision `base`. It is deleted when it is published or discarded."""
+
+    title = models.TextField(blank=True)
+    summary = models.TextField(blank=True)  # names what was edited; empty if nothing was
+    author = models.TextField()
+    # Whether the author's requests work on this change when they name none.
+    is_current = models.BooleanField(default=False)
+    editors = ValueField[list[str]](list[str], default=list)  # everybody who has worked on it
+    approver = models.TextField(blank=True)
+    base = models.PositiveIntegerField(default=0)
+    digest = models.CharField(max_length=64)  # of the base with the edits
+    tree_edits = ValueField[TreeEdits](TreeEdits, default=TreeEdits)
+    # The hash of the live content that it adopted, by delivery target. Publishing it may overwrite that.
+    adopted = ValueField[dict[str, str]](dict[str, str], default=dict)
+    rollback_to = models.PositiveIntegerField(null=True)
+    was_shared = models.BooleanField(default=False)  # it is the one draft of an earlier version
     edited_at = models.DateTimeField(null=True)
 
     class Meta:
-        constraints = [models.CheckConstraint(condition=models.Q(pk=1), name="policy_one_draft")]
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["author"], condition=models.Q(is_current=True), name="policy_one_current_change"
+            )
+        ]
 
     def __str__(self) -> str:
-        return "draft"
+        return f"change {self.pk}"
+
+    @property
+    def heading(self) -> str:
+        return self.title or self.summary or "No edits yet"
+
+    def read_edits(self) -> Edits:
+        parts = dict(self.tree_edits.parts)
+        for key, part in parts.items():
+            if part:
+                parts[key] = msgspec.structs.replace(
+                    part, value=msgspec.convert(part.value, VALUE_TYPES[key[0]])
+                )
+        for model in EDITED_MODELS.values():
+            parts |= {
+                (model.kind, row.part_id): row.part for row in model._default_manager.filter(change=self)
+            }
+        return Edits(parts, dict(self.tree_edits.order))
+
+    def save_edits(self, edits: Edits) -> None:
+        """Save the change, with these edits in place of its earlier ones."""
+        others = [(key, part) for key, part in edits.parts.items() if not (part and key[0] in EDITED_MODELS)]
+        self.tree_edits = TreeEdits(others, list(edits.order.items()))
+        self.save()
+        for kind, model in EDITED_MODELS.items():
+            model._default_manager.filter(change=self).delete()
+            model._default_manager.bulk_create(
+                model.of(part, change=self, part_id=key[1])
+                for key, part in edits.parts.items()
+                if part and key[0] == kind
+            )
 
 
-class Row(models.Model):
-    """One part of the draft. `part` is its value in the document, without the keys in `nested`."""
+class EditedPart(models.Model):
+    """A part of the policy as one change has added or edited it."""
 
-    part_type: ClassVar[type[Struct]]
-    nested: ClassVar[tuple[str, ...]] = ()  # the keys that have rows of their own
+    kind: ClassVar[Kind]
+
+    change = models.ForeignKey(Change, models.CASCADE, related_name="+")
+    part_id = models.BigIntegerField()  # the id that pages and the API show
 
     class Meta:
         abstract = True
 
+    def __str__(self) -> str:
+        return f"{self.kind} {self.part_id}"
+
     @classmethod
-    def of(cls, part: Struct, **columns: Any) -> Self:
-        row = cls(**columns)
-        row.part = part
-        return row
+    def of(cls, part: Part, **columns: Any) -> Self:
+        return cls(**asdict(part.value), **columns)
 
     @property
-    def part(self) -> Any:
-        return self.part_type(**{name: getattr(self, name) for name in self.part_type.__struct_fields__})
-
-    @part.setter
-    def part(self, part: Any) -> None:
-        for name, value in asdict(part).items():
-            setattr(self, name, value)
-
-    @property
-    def version(self) -> str:
-        return version_of(self.part)
-
-    @property
-    def key(self) -> tuple[str, int]:
-        """Return the model name and id, by which a `Finding` refers to this row."""
-        return type(self).__name__, self.pk
-
-    @property
-    def label(self) -> str:
-        return f"{self._meta.verbose_name} {self}"
+    def part(self) -> Part:
+        value_type = VALUE_TYPES[self.kind]
+        return Part(value_type(**{name: getattr(self, name) for name in value_type.__struct_fields__}))
 
 
-class Override(Row):
-    part_type = document.OverrideSpec
+class Override(EditedPart):
+    kind = "override"
 
     name = models.TextField()
     description = models.TextField(blank=True)
@@ -127,118 +151,36 @@ class Override(Row):
     force_selinux_relabel = models.BooleanField()
     skip_guaranteed = models.BooleanField()
 
-    class Meta:
-        ordering = ["priority", "pk"]
 
-    def __str__(self) -> str:
-        return self.name
-
-
-class NamespacePattern(Row):
-    part_type = document.NamespacePatternSpec
+class NamespacePattern(EditedPart):
+    kind = "pattern"
 
     pattern = models.TextField()
     list = models.TextField()
     description = models.TextField(blank=True)
 
-    class Meta:
-        ordering = ["list", "pattern", "pk"]
 
-    def __str__(self) -> str:
-        return self.pattern
-
-
-class Partition(Row):
-    part_type, nested = scheduler.PartitionConfig, ("queues", "placementrules")
-
-    position = models.IntegerField()
-    name = models.TextField(blank=True)
-    # `settings.queues` is None if the document had no `queues` key, and empty otherwise.
-    settings = ValueField[scheduler.PartitionConfig](scheduler.PartitionConfig)
-
-    class Meta:
-        ordering = ["position"]
-
-    def __str__(self) -> str:
-        return self.name or "default"
-
-    @classmethod
-    def get_default(cls) -> "Partition | None":
-        """Return the partition named `default`, which YuniKorn uses on Kubernetes, or else the first one."""
-        partitions = list(cls.objects.all())
-        return min(partitions, key=lambda row: str(row).lower() != "default", default=None)
-
-    @property
-    def root(self) -> "Queue":
-        return self.queues.get(parent=None)
-
-    @property
-    def part(self) -> scheduler.PartitionConfig:
-        return self.settings
-
-    @part.setter
-    def part(self, part: scheduler.PartitionConfig) -> None:
-        self.name = part.name
-        self.settings = replace(part, placementrules=(), queues=None if part.queues is None else ())
-
-
-class Queue(Row):
-    """A queue of the draft. Every partition has exactly one queue without a parent: its root."""
-
-    part_type, nested = scheduler.QueueConfig, ("queues",)
-
-    partition = models.ForeignKey(Partition, models.CASCADE, related_name="queues")
-    # A subtree is deleted in one statement; a cascade would load it level by level.
-    parent = models.ForeignKey("self", models.DO_NOTHING, null=True, related_name="children")
-    position = models.IntegerField()
-    name = models.TextField(blank=True)
-    path = models.TextField()
-    implicit = models.BooleanField(default=False)  # a root that the document omits and the scheduler adds
-    settings = ValueField[scheduler.QueueConfig](scheduler.QueueConfig)
-
-    class Meta:
-        ordering = ["position", "pk"]
-
-    def __str__(self) -> str:
-        return self.path
-
-    @property
-    def part(self) -> scheduler.QueueConfig:
-        return self.settings
-
-    @part.setter
-    def part(self, part: scheduler.QueueConfig) -> None:
-        self.name = part.name
-        self.settings = replace(part, queues=())
-
-    @property
-    def version(self) -> str:
-        return version_of(self.settings, self.parent_id)
-
-
-class PlacementRule(Row):
+class PlacementRule(EditedPart):
     """A top-level rule with its chain of parents."""
 
-    part_type = scheduler.PlacementRuleConfig
+    kind = "rule"
 
-    partition = models.ForeignKey(Partition, models.CASCADE, related_name="rules")
-    position = models.IntegerField()
-    name = models.TextField(blank=True)
-    settings = ValueField[scheduler.PlacementRuleConfig](scheduler.PlacementRuleConfig)
+    partition_part_id = models.BigIntegerField()
+    settings = ValueField[PlacementRuleConfig](PlacementRuleConfig)
 
-    class Meta:
-        ordering = ["position", "pk"]
-
-    def __str__(self) -> str:
-        return f"{self.position + 1} ({self.name})"
+    @classmethod
+    def of(cls, part: Part, **columns: Any) -> Self:
+        assert part.parent
+        return cls(settings=part.value, partition_part_id=part.parent[1], **columns)
 
     @property
-    def part(self) -> scheduler.PlacementRuleConfig:
-        return self.settings
+    def part(self) -> Part:
+        return Part(self.settings, ("partition", self.partition_part_id))
 
-    @part.setter
-    def part(self, part: scheduler.PlacementRuleConfig) -> None:
-        self.name, self.settings = part.name, part
+
+EDITED_MODELS: dict[Kind, type[EditedPart]] = {
+    model.kind: model for model in (Override, NamespacePattern, PlacementRule)
+}
 
 
 class ImmutableRevisionError(TypeError):
@@ -256,7 +198,7 @@ class RevisionQuerySet(models.QuerySet["Revision"]):
 
 class RevisionManager(models.Manager["Revision"]):
     def get_queryset(self) -> RevisionQuerySet:
-        return RevisionQuerySet(self.model).defer("document")
+        return RevisionQuerySet(self.model).defer("document", "ids")
 
 
 class Revision(models.Model):
@@ -267,6 +209,11 @@ class Revision(models.Model):
     digest = models.CharField(max_length=64, db_index=True)
     author = models.TextField()
     message = models.TextField(blank=True)
+    ids = ValueField[list[int]](list[int], default=list)  # of the document's parts; see `Outline.ids`
+    publisher = models.TextField(blank=True)  # if it is not the author
+    approver = models.TextField(blank=True)
+    override_reason = models.TextField(blank=True)  # why an admin published it without approval
+    rollback_to = models.PositiveIntegerField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = RevisionManager()

@@ -1,8 +1,13 @@
 """The published policy. Before the first publish it is revision 0, which is empty and is never saved."""
 
+import functools
+import itertools
+from datetime import datetime
+
 from django.shortcuts import get_object_or_404
 
 from ykconsole.engine.policy.document import Policy, digest
+from ykconsole.engine.policy.outline import Outline
 from ykconsole.policy.models import Revision
 
 EMPTY_DIGEST = digest(Policy())
@@ -32,3 +37,13 @@ def published_digest() -> str:
 def revision_or_404(number: int) -> Revision:
     """Return the revision to compare with, which may be revision 0."""
     return get_object_or_404(Revision, number=number) if number else _revision_zero()
+
+
+def outline_of(revision: Revision) -> Outline:
+    return _outline(revision, revision.created_at)
+
+
+@functools.lru_cache(maxsize=3)
+def _outline(revision: Revision, _created_at: datetime | None) -> Outline:
+    """The time is part of the cache key, because a restored database reuses revision numbers."""
+    return Outline.with_ids(revision.policy, revision.ids or itertools.count(1))

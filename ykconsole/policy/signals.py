@@ -2,15 +2,15 @@
 
 from django.dispatch import Signal
 
-# Sent with `policy` while the draft is locked, before a revision is stored. A receiver vetoes it by raising
+# Sent with `policy` under the lock, before a revision is stored. A receiver vetoes it by raising
 # `Invalid`. Every editor waits meanwhile, so receivers read the database and never the network.
 publishing = Signal()
 
 # Sent with `revision` once its transaction has committed. A receiver's failure is logged, not raised.
 revision_published = Signal()
 
-# Sent while the draft is locked, whenever unpublished edits are thrown away.
-draft_discarded = Signal()
+# Sent with `revision` and `adopted`, under the lock, when a change that adopted live content is published.
+adoption_published = Signal()
 
 # Sent with `old` and `new` scheduler sections before the live queues are replaced without the user's consent
 # to disruption. A receiver vetoes it by raising `Disruptive`.

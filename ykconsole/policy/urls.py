@@ -1,17 +1,17 @@
 from django.urls import URLPattern, path
 
-from ykconsole.policy.models import Partition, Queue
+from ykconsole.engine.policy.outline import Kind
 from ykconsole.policy.views import admission, files, limits, partitions, queues, rules
 
 app_name = "policy"
 
 
-def _limit_routes(prefix: str, name: str, model: type[Queue] | type[Partition]) -> list[URLPattern]:
-    edit, delete = limits.LimitEditView.as_view(model=model), limits.LimitDeleteView.as_view(model=model)
+def _limit_routes(prefix: str, kind: Kind) -> list[URLPattern]:
+    edit, delete = limits.LimitEditView.as_view(kind=kind), limits.LimitDeleteView.as_view(kind=kind)
     return [
-        path(f"{prefix}/<int:pk>/limits/add/", edit, name=f"{name}-limit-add"),
-        path(f"{prefix}/<int:pk>/limits/<int:index>/", edit, name=f"{name}-limit"),
-        path(f"{prefix}/<int:pk>/limits/<int:index>/delete/", delete, name=f"{name}-limit-delete"),
+        path(f"{prefix}/<int:pk>/limits/add/", edit, name=f"{kind}-limit-add"),
+        path(f"{prefix}/<int:pk>/limits/<slug:limit>/", edit, name=f"{kind}-limit"),
+        path(f"{prefix}/<int:pk>/limits/<slug:limit>/delete/", delete, name=f"{kind}-limit-delete"),
     ]
 
 
@@ -32,7 +32,7 @@ urlpatterns = [
     path("queues/<int:pk>/", queues.QueueEditView.as_view(), name="queue"),
     path("queues/<int:parent>/add/", queues.QueueEditView.as_view(), name="queue-add"),
     path("queues/<int:pk>/delete/", queues.QueueDeleteView.as_view(), name="queue-delete"),
-    *_limit_routes("queues", "queue", Queue),
+    *_limit_routes("queues", "queue"),
     path("queues/partitions/", partitions.PartitionListView.as_view(), name="partitions"),
     path("queues/partitions/add/", partitions.PartitionEditView.as_view(), name="partition-add"),
     path("queues/partitions/<int:pk>/", partitions.PartitionEditView.as_view(), name="partition"),
@@ -41,7 +41,7 @@ urlpatterns = [
         partitions.PartitionDeleteView.as_view(),
         name="partition-delete",
     ),
-    *_limit_routes("queues/partitions", "partition", Partition),
+    *_limit_routes("queues/partitions", "partition"),
     path("rules/", rules.PlacementRuleListView.as_view(), name="rules"),
     path("rules/add/", rules.PlacementRuleEditView.as_view(), name="rule-add"),
     path("rules/preset/", rules.PlacementRulePresetView.as_view(), name="rule-preset"),

@@ -1,9 +1,10 @@
 from functools import cached_property
 from typing import Any
 
+from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse_lazy
 
 from ykconsole.accounts.filtersets import TokenFilterSet
@@ -13,6 +14,8 @@ from ykconsole.accounts.roles import Role, actor_of
 from ykconsole.accounts.tables import TOKEN_COLUMNS
 from ykconsole.accounts.tokens import create_token, revoke_token, visible_tokens
 from ykconsole.common.views import Action, SaveFormView, TableView
+
+REMEMBERED_FORMS = 20
 
 
 class TokenListView(TableView):
@@ -43,7 +46,13 @@ class TokenAddView(SaveFormView):
         return form
 
     def save(self, form: TokenForm) -> HttpResponse:
+        submission, done = form.cleaned_data.pop("submission"), self.request.session.get("token_forms", [])
+        if submission in done:
+            messages.info(self.request, "That token was already created. Its secret is shown only once.")
+            return redirect(self.get_success_url())
         token, secret = create_token(**form.cleaned_data, actor=actor_of(self.request))
+        if submission:
+            self.request.session["token_forms"] = [submission, *done][:REMEMBERED_FORMS]
         status_url = self.request.build_absolute_uri("/api/v1/status")
         context = {"token": token, "secret": secret, "status_url": status_url}
         return render(self.request, "accounts/token_created.html", context)

@@ -1,4 +1,4 @@
-"""The queries and bodies of the revision and impact endpoints."""
+"""The queries and bodies of the change, revision and impact endpoints."""
 
 from datetime import datetime
 from typing import Any
@@ -6,14 +6,16 @@ from typing import Any
 from msgspec import Struct
 from rest_framework import serializers
 
-from ykconsole.changes import publishing
+from ykconsole.changes import approval, publishing
+from ykconsole.changes.lifecycle import Side
 from ykconsole.common.api.query import PageQuery, Query
 from ykconsole.engine.forecast.impact.report import AuditTotals, Totals, Verdict
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import PolicyFile
+from ykconsole.engine.policy.merge import Clash
 from ykconsole.engine.problems import Problem
-from ykconsole.policy.api.schemas import Id
-from ykconsole.policy.models import Revision
+from ykconsole.policy.api.schemas import ChangeQuery, Id
+from ykconsole.policy.models import Change, Revision
 from ykconsole.workloads.freshness import Freshness
 
 
@@ -23,6 +25,10 @@ class RevisionSummary(Struct, rename="camel"):
     author: str
     message: str
     created_at: datetime
+    publisher: str  # empty if the author published it
+    approver: str
+    override_reason: str
+    rollback_to: int | None
 
 
 class RevisionDetail(RevisionSummary):
@@ -42,6 +48,7 @@ class PublishOrder(Struct, rename="camel", forbid_unknown_fields=True):
     rollback_to: Id | None = None
     discard_draft: bool = False
     allow_disruption: bool = False
+    override_reason: str = ""
 
 
 class PublishResult(RevisionSummary):
@@ -69,9 +76,14 @@ class PublishQuery(Query):
     allow_disruption = serializers.BooleanField(default=False, help_text="Go ahead even if pods are killed.")
 
 
+class PublishChangeQuery(ChangeQuery, PublishQuery):
+    pass
+
+
 class ApplyQuery(PublishQuery):
     message = serializers.CharField(default="", allow_blank=True, help_text="Stored with the revision.")
-    discard_draft = serializers.BooleanField(default=False, help_text="Throw away unpublished edits.")
+    discard_draft = serializers.BooleanField(default=False, help_text="Also discard your own change.")
+    override_reason = serializers.CharField(default="", help_text="Why an admin publishes without approval.")
 
 
 class ImpactSummary(Struct, rename="camel"):
@@ -109,3 +121,64 @@ class ImpactQuery(PageQuery):
     namespace = serializers.CharField(required=False)
     queue = serializers.CharField(required=False)
     override = serializers.CharField(required=False)
+
+
+class DraftImpactQuery(ChangeQuery, ImpactQuery):
+    pass
+
+
+class ChangeSummary(Struct, rename="camel"):
+    """`current` marks the change that its author's requests work on when they name none."""
+
+    id: int
+    title: str
+    author: str
+    editors: list[str]
+    current: bool
+    edited_at: datetime | None
+    approver: str
+    needs_approval: bool
+
+
+class ChangeDetail(ChangeSummary):
+    """`digest`, `base`, `changes`, `clashes` and `problems` are those of its draft."""
+
+    digest: str
+    base: int | None
+    changes: list[diff.Change]
+    clashes: list[Clash]
+    problems: list[Problem]
+
+
+def change_fields(change: Change, approval_required: bool) -> dict[str, Any]:
+    return {name: getattr(change, name) for name in ("id", "author", "editors", "edited_at", "approver")} | {
+        "title": change.heading,
+        "current": change.is_current,
+        "needs_approval": approval_required and approval.lacks_approval(change),
+    }
+
+
+class ChangeTitle(Struct, forbid_unknown_fields=True):
+    title: str = ""
+
+
+class NewChange(ChangeTitle, rename="camel"):
+    """With `rollbackTo`, the change proposes that revision's policy."""
+
+    rollback_to: Id | None = None
+
+
+class ApprovalOrder(Struct, forbid_unknown_fields=True):
+    """`digest` is the change's, as you reviewed it."""
+
+    digest: str
+
+
+class Resolution(Struct, forbid_unknown_fields=True):
+    """The side to keep, for the id of each clash."""
+
+    keep: dict[str, Side]
+
+
+class ApprovalSetting(Struct, forbid_unknown_fields=True):
+    required: bool

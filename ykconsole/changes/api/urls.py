@@ -1,12 +1,14 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from ykconsole.changes.api.views import comparison, impact, published, revisions
+from ykconsole.changes.api.views import changes, comparison, impact, published, revisions
 
 router = SimpleRouter(trailing_slash=False)
+router.register("changes", changes.ChangeViewSet, "change")
 router.register("revisions", revisions.RevisionViewSet, "revision")
 
 urlpatterns = [
+    path("approval", changes.ApprovalApiView.as_view(), name="approval"),
     path("policy", published.PublishedPolicyApiView.as_view(), name="policy"),
     path("draft/impact", impact.DraftImpactApiView.as_view(), name="draft-impact"),
     path("draft/impact/<slug:name>", impact.DraftImpactListApiView.as_view(), name="draft-impact-list"),

@@ -9,13 +9,14 @@ from django.http import Http404, HttpRequest
 from django.urls import reverse
 from django.views.generic import TemplateView
 
-from ykconsole.changes.impact import Preview, cached_preview, candidate_policy, preview
+from ykconsole.changes.impact import cached_preview, preview, requested_candidate
 from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common.concurrency import wait_for_turn
 from ykconsole.common.tables import Column
 from ykconsole.common.views import TableView
 from ykconsole.engine.forecast.impact.report import Totals
 from ykconsole.engine.problems import Invalid
+from ykconsole.policy.draft import requested_draft
 
 ROWS_SHOWN, FINDINGS_SHOWN = 8, 3
 
@@ -28,11 +29,15 @@ class ImpactSummaryView(TemplateView):
 
     def get_context_data(self, number: int | None = None, **_: Any) -> dict[str, Any]:
         try:
-            result = preview(candidate_policy(number))
+            candidate, adopted = requested_candidate(self.request, number)
+            result = preview(candidate, adopted=adopted)
         except Invalid as error:
             return {"error": str(error)}
         impact = result.impact
-        urls = {name: _list_url(name, number, result) for name in IMPACT_LISTS}
+        query = {"replay": result.id} | {
+            key: self.request.GET[key] for key in {"change"} & self.request.GET.keys()
+        }
+        urls = {name: _list_url(name, number, query) for name in IMPACT_LISTS}
         counts = [
             (listing, len(listing.rows(impact)), urls[name])
             for name, listing in IMPACT_LISTS.items()
@@ -58,15 +63,15 @@ class ImpactSummaryView(TemplateView):
             ],
             "lost_guaranteed": lost_guaranteed.most_common(FINDINGS_SHOWN),
             "tables": [_table("namespace", impact.namespaces, urls), _table("queue", impact.queues, urls)],
-            "is_draft": number is None,
+            "editable": number is None and (draft := requested_draft(self.request)).is_own and draft,
         }
 
 
-def _list_url(name: str, number: int | None, result: Preview) -> str:
+def _list_url(name: str, number: int | None, query: dict[str, Any]) -> str:
     route, args = (
         ("changes:draft-list", [name]) if number is None else ("changes:rollback-list", [str(number), name])
     )
-    return f"{reverse(route, args=args)}?{urlencode({'replay': result.id})}"
+    return f"{reverse(route, args=args)}?{urlencode(query)}"
 
 
 def _table(kind: str, rows: Sequence[Totals], urls: dict[str, str]) -> dict[str, Any]:
@@ -89,10 +94,13 @@ class ImpactListView(TableView):
             self.listing.search_fields,
         )
         # Searching, sorting and paging reuse the replay, so they need not wait for anybody's preview.
-        candidate, replay_id = candidate_policy(number), request.GET.get("replay", "")[:32]
+        (candidate, adopted), replay_id = (
+            requested_candidate(request, number),
+            request.GET.get("replay", "")[:32],
+        )
         if not (found := cached_preview(candidate, replay_id)) and (refusal := wait_for_turn(request)):
             return refusal
-        self.preview = found or preview(candidate, replay_id)
+        self.preview = found or preview(candidate, replay_id, adopted)
         self.active_filters = [
             (key, request.GET[key]) for key in self.listing.filters if request.GET.get(key)
         ]

@@ -1,30 +1,28 @@
-"""The pages for reviewing and publishing the draft."""
+"""The pages for reviewing and publishing a change."""
 
 from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.views import View
 from django.views.generic import TemplateView
 
-from ykconsole.accounts.roles import actor_of
-from ykconsole.changes import publishing
+from ykconsole.changes import approval, publishing
 from ykconsole.changes.critical_pods import check_critical_pods
-from ykconsole.changes.descriptions import changes_between
+from ykconsole.changes.descriptions import changes_between, clash_lines
 from ykconsole.changes.forms import OverrideNameForm, PublishForm
 from ykconsole.changes.impact import disruption_by
 from ykconsole.common import html
 from ykconsole.common.views import SaveFormView
+from ykconsole.delivery.live_queues import unresolved_drift
 from ykconsole.engine.policy import diff
-from ykconsole.policy import draft, edits
-from ykconsole.policy.models import Override
-from ykconsole.policy.published import (
-    published_policy,
-    published_revision,
-)
-from ykconsole.policy.serialization import row_fields
+from ykconsole.policy import edits
+from ykconsole.policy.draft import Draft, locked, requested_draft
+from ykconsole.policy.models import Change
+from ykconsole.policy.rows import rows_of, save_row
 from ykconsole.policy.views.links import findings_context
 
 
@@ -41,7 +39,8 @@ class DraftBannerView(TemplateView):
     template_name = "changes/draft_banner.html"
 
     def get_context_data(self, **_: Any) -> dict[str, Any]:
-        return {"state": draft.draft_state()}
+        draft = requested_draft(self.request)
+        return {"draft": draft, "others": Change.objects.exclude(pk=draft.change.pk).count()}
 
 
 class DraftReviewView(SaveFormView):
@@ -55,36 +54,49 @@ class DraftReviewView(SaveFormView):
     title = "Review and publish"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        row, base = draft.stored_draft(), published_revision()
-        unpublished, has_errors = row.digest != base.digest, any(each.is_error for each in row.findings)
+        draft = requested_draft(self.request)
+        change, has_errors = draft.change, any(each.is_error for each in draft.findings)
+        publishable = not (has_errors or draft.clashes)
         return super().get_context_data(
-            draft=row,
-            base=base if base.number else None,
-            reviewed=row.digest,
-            changes=changes_between(base.policy, row.policy) if unpublished else None,
-            findings=findings_context(row.findings),
+            draft=draft,
+            base=draft.published if draft.published.number else None,
+            reviewed=draft.digest,
+            changes=changes_between(draft.base_policy, draft.policy) if draft.unpublished else None,
+            clashes=clash_lines(draft.clashes),
+            findings=findings_context(draft.findings, linked=draft.is_own and change.is_current),
             has_errors=has_errors,
-            critical=None if has_errors else check_critical_pods(base.policy, row.policy),
-            disruption="" if has_errors else disruption_by(row.policy),
-            may_blacklist=actor_of(self.request).is_editor,
+            critical=check_critical_pods(draft.base_policy, draft.policy) if publishable else None,
+            disruption=disruption_by(draft.policy, change.adopted) if publishable else "",
+            drifted=unresolved_drift(change.adopted).values(),
+            needs_approval=approval.is_required() and not change.approver,
+            may_approve=publishable and not approval.why_not_approver(draft.actor, change),
+            may_blacklist=draft.actor.is_editor and draft.is_own,
             **kwargs,
         )
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().dispatch(request, *args, **kwargs)
+        except Http404:
+            messages.info(request, "That change is not open. It may have been published or discarded.")
+            return redirect("changes:list")
+
     def save(self, form: PublishForm) -> HttpResponse:
-        data = form.cleaned_data
-        return redirect_to_outcome(
-            self.request,
-            publishing.publish(
-                actor_of(self.request), data["message"], data["reviewed"], data["allow_disruption"]
-            ),
-        )
+        data, draft = form.cleaned_data, requested_draft(self.request)
+        terms = data["message"], data["reviewed"], data["allow_disruption"], data["override_reason"]
+        return redirect_to_outcome(self.request, publishing.publish(draft.actor, *terms, draft.change.pk))
 
 
 class DraftDiffView(View):
     """The draft's full diff. It loads only when opened, because a large policy is slow to format."""
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        return HttpResponse(html.diff(diff.unified(published_policy(), draft.read_draft())))
+        draft = requested_draft(request)
+        return HttpResponse(html.diff(diff.unified(draft.base_policy, draft.policy)))
+
+
+def _back_to_review(draft: Draft) -> HttpResponse:
+    return redirect(reverse("changes:review") + draft.query)
 
 
 class SkipGuaranteedView(View):
@@ -94,11 +106,13 @@ class SkipGuaranteedView(View):
         form = OverrideNameForm(request.POST)
         if not form.is_valid():
             raise BadRequest("Name an override.")
-        with draft.locked():
-            row = get_object_or_404(Override, name=form.cleaned_data["override"])
-            edits.save_row(row, row_fields(row) | {"skipGuaranteed": True}, actor_of(request))
-        messages.success(request, f"In the draft, override {row.name} now leaves Guaranteed pods alone.")
-        return redirect("changes:review")
+        with locked():
+            overrides = {str(row): row for row in rows_of(requested_draft(request), "override")}
+            if not (row := overrides.get(form.cleaned_data["override"])):
+                raise Http404
+            saved = save_row(row.draft, "override", row.pk, row.fields() | {"skipGuaranteed": True})
+        messages.success(request, f"In the draft, override {row} now leaves Guaranteed pods alone.")
+        return _back_to_review(saved.draft)
 
 
 class BlacklistCriticalView(View):
@@ -106,11 +120,12 @@ class BlacklistCriticalView(View):
 
     def post(self, request: HttpRequest) -> HttpResponse:
         chosen = request.POST.getlist("namespace")
-        with draft.locked():
-            found = check_critical_pods(published_policy(), draft.read_valid_draft()).namespaces
+        with locked():
+            draft = requested_draft(request)
+            found = check_critical_pods(draft.base_policy, draft.valid_policy()).namespaces
             entries = [each.blacklist_entry for each in found if each.name in chosen and not each.annotated]
             if entries:
-                edits.add_patterns(entries, actor_of(request))
+                draft = edits.add_patterns(draft, entries)
         if entries:
             messages.success(
                 request, f"Added {html.format_count(len(entries), 'namespace')} to the draft's blacklist."
@@ -119,4 +134,4 @@ class BlacklistCriticalView(View):
             messages.info(
                 request, "Nothing was added: no chosen namespace has critical pods that would be routed."
             )
-        return redirect("changes:review")
+        return _back_to_review(draft)

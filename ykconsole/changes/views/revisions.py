@@ -3,26 +3,26 @@
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, redirect
 from django.views import View
 from django.views.generic import TemplateView
 
 from ykconsole.accounts.roles import actor_of
-from ykconsole.changes import publishing
+from ykconsole.changes import approval, lifecycle, publishing
 from ykconsole.changes.critical_pods import check_critical_pods
 from ykconsole.changes.descriptions import changes_between
 from ykconsole.changes.forms import RollbackForm
 from ykconsole.changes.impact import disruption_by
-from ykconsole.changes.tables import revision_columns
+from ykconsole.changes.tables import review_url, revision_columns
 from ykconsole.changes.views.review import redirect_to_outcome
 from ykconsole.common import html
 from ykconsole.common.tables import Column
 from ykconsole.common.views import SaveFormView, TableView
 from ykconsole.delivery import status
+from ykconsole.delivery.live_queues import unresolved_drift
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.policy.files import to_yaml
-from ykconsole.policy import draft
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import newest_revision, revision_or_404
 
@@ -30,7 +30,7 @@ from ykconsole.policy.published import newest_revision, revision_or_404
 class RevisionListView(TableView):
     title = "Revisions"
     intro = "Every policy that was published. Open one to compare it with any other, or to roll back to it."
-    search_fields = ("message", "author")
+    search_fields = ("message", "author", "approver")
     empty_title = "Nothing has been published"
     empty_text = "Edit the draft, then choose Review and publish. Until then no pod is changed."
     refresh_seconds = 5
@@ -105,30 +105,24 @@ class RollbackView(SaveFormView):
     form_class = RollbackForm
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        revision, state = get_object_or_404(Revision, number=self.kwargs["number"]), draft.draft_state()
+        revision = get_object_or_404(Revision, number=self.kwargs["number"])
         base = newest_revision() or revision
         return super().get_context_data(
             revision=revision,
             base=base,
-            draft=state,
+            drifted=unresolved_drift({}).values(),
+            needs_approval=approval.is_required(),
             critical=check_critical_pods(base.policy, revision.policy),
             disruption=disruption_by(revision.policy),
-            reviewed=f"{base.number}:{state.digest}",
+            reviewed=base.number,
             changes=changes_between(base.policy, revision.policy) if base.digest != revision.digest else None,
             **kwargs,
         )
 
     def save(self, form: RollbackForm) -> HttpResponse:
         revision, data = get_object_or_404(Revision, number=self.kwargs["number"]), form.cleaned_data
-        newest, _, draft_digest = data["reviewed"].partition(":")
-        # The user agreed to discard only the edits that existed when the page was shown.
-        with draft.locked(draft_digest if data["discard_draft"] else None):
-            outcome = publishing.rollback(
-                revision.number,
-                actor_of(self.request),
-                data["discard_draft"],
-                data["message"],
-                int(newest),
-                data["allow_disruption"],
-            )
-        return redirect_to_outcome(self.request, outcome)
+        actor = actor_of(self.request)
+        if "propose" in self.request.POST:
+            return redirect(review_url(lifecycle.open_change(actor, "", revision.number).change.pk))
+        terms = data["message"], data["reviewed"], data["allow_disruption"], data["override_reason"]
+        return redirect_to_outcome(self.request, publishing.rollback(revision.number, actor, False, *terms))

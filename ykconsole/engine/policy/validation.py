@@ -10,6 +10,7 @@ from ykconsole.engine.k8s.selectors import check_selector
 from ykconsole.engine.patterns import check_pattern, check_total_size
 from ykconsole.engine.policy import published
 from ykconsole.engine.policy.document import Identity, NamespacePatternSpec, OverrideSpec, Policy
+from ykconsole.engine.policy.override_checks import check_reach
 from ykconsole.engine.problems import Problem, join_path
 from ykconsole.engine.queues.configmaps import check_fits
 from ykconsole.engine.queues.model import SchedulerConfig
@@ -60,6 +61,7 @@ def check_policy_without_queues(policy: Policy) -> Iterator[Problem]:
         yield from too_large
         return
     yield from _check_overrides(policy.overrides)
+    yield from check_reach(policy.overrides)
     yield from _check_patterns(policy.namespace_patterns)
     yield from _with_path_prefix("spec.identity", check_identity(policy.identity))
     if "yunikorn" in policy.routing.ignored_schedulers:

@@ -2,11 +2,11 @@
 
 from rest_framework import serializers
 
-from ykconsole.common.api.query import Query
 from ykconsole.explain.forms import POLICIES
+from ykconsole.policy.api.schemas import ChangeQuery
 
 
-class ExplainQuery(Query):
+class ExplainQuery(ChangeQuery):
     user = serializers.CharField(
         default="",
         max_length=1000,

@@ -14,6 +14,7 @@ from ykconsole.engine.forecast.explain import Explanation
 from ykconsole.engine.yaml.manifests import read_workload
 from ykconsole.explain.api.schemas import ExplainQuery
 from ykconsole.explain.live import explain_live
+from ykconsole.policy.draft import requested_draft
 
 
 class ExplainApiView(APIView):
@@ -31,5 +32,6 @@ class ExplainApiView(APIView):
         query, (file, *others) = validated_query(request), body_as_files(request)
         if others:
             raise ParseError("Send one file.")
-        manifests, is_draft = read_workload(*file), query["policy"] == "draft"
-        return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], is_draft))
+        manifests, is_draft = read_workload(*file), query["policy"] == "draft" or "change" in query
+        draft = requested_draft(request) if is_draft else None
+        return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], draft))

@@ -12,9 +12,9 @@ from ykconsole.engine.forecast.explain import Part
 from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.yaml.line_diff import unified_yaml
 from ykconsole.engine.yaml.manifests import read_workload
-from ykconsole.explain.forms import ExplainForm
+from ykconsole.explain.forms import POLICIES, ExplainForm
 from ykconsole.explain.live import explain_live
-from ykconsole.policy.draft import read_valid_draft
+from ykconsole.policy.draft import requested_draft
 
 STAGES = {
     "namespace": ("Namespace", "folder"),
@@ -38,6 +38,13 @@ class ExplainView(SaveFormView):
     title = "Explain"
     intro = "What would happen to a pod or workload, and why. Nothing is sent to the cluster."
 
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        if "change" in self.request.GET:
+            name = f"Draft of {requested_draft(self.request).change}"
+            form.fields["policy"].choices = (dict(POLICIES) | {"draft": name}).items()
+        return form
+
     def get_initial(self) -> dict[str, Any]:
         return {
             name: self.request.GET[name]
@@ -47,8 +54,8 @@ class ExplainView(SaveFormView):
 
     def save(self, form: ExplainForm) -> HttpResponse:
         data = form.cleaned_data
-        if draft := data["policy"] == "draft":
-            read_valid_draft()
+        if draft := requested_draft(self.request) if data["policy"] == "draft" else None:
+            draft.valid_policy()
         try:
             manifests = read_workload("", data["manifest"])
             result = explain_live(manifests, data["user"], data["groups"], data["namespace"], draft)

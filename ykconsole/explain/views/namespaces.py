@@ -30,7 +30,7 @@ from ykconsole.explain.tables import (
     other_request_columns,
     routing_label,
 )
-from ykconsole.policy import draft
+from ykconsole.policy.draft import requested_draft
 from ykconsole.policy.published import published_policy
 from ykconsole.workloads import mirror
 from ykconsole.workloads.cluster_view import MirroredCluster, other_requests_by_namespace
@@ -152,12 +152,9 @@ class NamespaceDetailView(TemplateView):
             raise Http404(f"There is no namespace {name}.")
         cluster = MirroredCluster(live_deployment())
         published = _policy_effect(published_policy(), namespace, cluster)
+        draft = requested_draft(self.request)
         try:
-            drafted = (
-                _policy_effect(draft.read_valid_draft(), namespace, cluster)
-                if draft.draft_state().unpublished
-                else None
-            )
+            drafted = _policy_effect(draft.valid_policy(), namespace, cluster) if draft.unpublished else None
         except Invalid:  # the review page says what is wrong with it
             drafted = None
         effects = [("Published policy", published)]

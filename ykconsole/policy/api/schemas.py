@@ -13,6 +13,7 @@ from ykconsole.common.api.openapi import schema_of
 from ykconsole.common.api.query import Query
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Identity, Policy, PolicyFile, Routing
+from ykconsole.engine.policy.merge import Clash
 from ykconsole.engine.problems import Problem
 
 Id = Annotated[int, Meta(ge=1, le=2**63 - 1)]
@@ -101,7 +102,13 @@ class QueueLocation(OrderedLocation):
     parent_id: Id | None = None
 
 
-class QueueWriteQuery(Query):
+class ChangeQuery(Query):
+    change = serializers.IntegerField(
+        required=False, min_value=1, max_value=10**18 - 1, help_text="An open change. By default, your own."
+    )
+
+
+class QueueWriteQuery(ChangeQuery):
     allow_errors = serializers.BooleanField(
         default=False, help_text="Keep the change even if it breaks a rule of the whole tree."
     )
@@ -112,14 +119,16 @@ class QueueDeleteQuery(QueueWriteQuery):
 
 
 class DraftReport(Struct, rename="camel"):
-    """`changes` are against the published policy, which is revision `base`."""
+    """`changes` are against revision `base`: the published one, unless there are `clashes` with it."""
 
+    change: int | None
     digest: str
     base: int | None
     unpublished: bool
     edited_by: str
     edited_at: datetime | None
     changes: list[diff.Change]
+    clashes: list[Clash]
     problems: list[Problem]
     policy: PolicyFile
 
@@ -129,7 +138,7 @@ class DraftSettings(Struct):
     identity: Identity
 
 
-class ImportQuery(Query):
+class ImportQuery(ChangeQuery):
     edits = serializers.ChoiceField(
         ["replace", "keep", "discard"],
         default="replace",
@@ -137,7 +146,7 @@ class ImportQuery(Query):
     )
 
 
-class ExportQuery(Query):
+class ExportQuery(ChangeQuery):
     revision = serializers.IntegerField(required=False, min_value=1, help_text="This revision's policy.")
     published = serializers.BooleanField(default=False, help_text="The published policy, not the draft.")
     queues = serializers.BooleanField(default=False, help_text="Only the scheduler section: a queues.yaml.")

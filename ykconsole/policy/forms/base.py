@@ -1,6 +1,7 @@
 """The base form for a part of the policy document.
 
-Only the changed fields are written back. This preserves values that a form cannot show, such as an empty map.
+Only the fields that the user changed are written back, onto what is saved now. This preserves other
+people's edits, and values that a form cannot show, such as an empty map.
 """
 
 import copy
@@ -9,7 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from django import forms
+from django.core import signing
 
+from ykconsole.engine.policy.merge import merge_fields
 from ykconsole.engine.problems import Problem
 from ykconsole.policy.forms.fields import DocumentField, KeyPath
 
@@ -25,13 +28,14 @@ class FormSection:
 class PartForm(forms.Form):
     """Edits the plain data in `stored`, and puts the result in `document`.
 
+    `version` stands for whatever else the page showed: if it has changed, the user must look again.
     A form with no sections only asks for confirmation.
     """
 
-    version = forms.CharField(widget=forms.HiddenInput, required=False)
+    opened = forms.CharField(widget=forms.HiddenInput, required=False)  # the values that it was opened with
     breaks_draft = False  # set when the change was refused because the whole draft would be invalid
 
-    def __init__(self, *, stored: dict[str, Any], **options: Any) -> None:
+    def __init__(self, *, stored: dict[str, Any], version: str = "", **options: Any) -> None:
         super().__init__(**options)
         self.stored = stored
         self.layout = self.sections()
@@ -40,22 +44,46 @@ class PartForm(forms.Form):
         self.document_fields = {
             name: field for name, field in self.fields.items() if isinstance(field, DocumentField)
         }
-        for name, field in self.document_fields.items():
-            self.initial[name] = field.from_document(_value_at(stored, field.path))
+        self.saved = {"version": version} | {
+            name: field.from_document(_value_at(stored, field.path))
+            for name, field in self.document_fields.items()
+        }
+        self.initial = {**self._opened_with(), "opened": _signer().sign_object(self.saved, compress=True)}
+        self.clashes: list[str] = []
+
+    def _opened_with(self) -> dict[str, Any]:
+        try:
+            signed = self.data.get("opened")
+            return _signer().unsign_object(signed) if signed else self.saved
+        except signing.BadSignature:  # the secret key has changed, so the user must look again
+            return self.saved | {"version": None}
 
     def sections(self) -> list[FormSection]:
         return []
 
     def clean(self) -> None:
         self.document = copy.deepcopy(self.stored)
-        for name in self.changed_data:
-            if (field := self.document_fields.get(name)) and name in self.cleaned_data:
-                try:
-                    value = field.to_document(self.cleaned_data[name], _value_at(self.document, field.path))
-                except forms.ValidationError as error:
-                    self.add_error(name, error)
-                else:
-                    _set_at(self.document, field.path, value)
+        opened = {name: self.initial.get(name) for name in self.document_fields}
+        edited = [name for name in self.changed_data if name in opened and name in self.cleaned_data]
+        # Typing what somebody else has saved is not a clash, however it is spelled.
+        new = [name for name in edited if self.fields[name].has_changed(self.saved[name], self[name].data)]
+        typed = {name: self.cleaned_data[name] for name in new}
+        _, clashes = merge_fields(opened, opened | typed, {name: self.saved[name] for name in opened})
+        self.clashes = [clash.field for clash in clashes]
+        for name, cleaned in typed.items():
+            field = self.document_fields[name]
+            try:
+                _set_at(
+                    self.document,
+                    field.path,
+                    field.to_document(cleaned, _value_at(self.document, field.path)),
+                )
+            except forms.ValidationError as error:
+                self.add_error(name, error)
+
+    @property
+    def is_outdated(self) -> bool:
+        return bool(self.initial.get("version") != self.saved["version"])
 
     def add_problems(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
@@ -82,17 +110,22 @@ class PartForm(forms.Form):
     def _paths(self) -> dict[str, str]:
         return {name: ".".join(getattr(field, "path", (name,))) for name, field in self.fields.items()}
 
-    def show_conflict(self, version: str) -> None:
-        """Report a concurrent edit: keep the input, show the saved values, and accept a resubmission."""
+    def show_conflict(self) -> None:
+        """Report a concurrent edit. The form then has the user's edits on top of what is saved now."""
+        untouched = self.document_fields.keys() - self.changed_data
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["version"] = version
-        differing = [name for name in self.changed_data if name != "version" and name in self.initial]
-        advice = "Saved values that differ from yours are shown below." if differing else "Look at it again."
+        for name in untouched:
+            self.data[name] = self.saved[name]
+        self.data["opened"] = self.initial["opened"]
+        self.initial.update(self.saved)
+        advice = (
+            "Saved values that differ from yours are shown below." if self.clashes else "Look at it again."
+        )
         self.add_error(
             None, f"Somebody changed this after you opened the page. {advice} Submit again to go ahead."
         )
-        for name in differing:
-            saved = self.initial[name]
+        for name in self.clashes:
+            saved = self.saved[name]
             self.add_error(name, f"Saved now: {'nothing' if saved in (None, '') else saved}")
 
     def bound_sections(self) -> list[dict[str, Any]]:
@@ -102,6 +135,10 @@ class PartForm(forms.Form):
             in_use = any(field.errors or field.value() for field in fields)
             sections.append({"section": section, "fields": fields, "open": in_use})
         return sections
+
+
+def _signer() -> signing.Signer:
+    return signing.Signer(salt="policy form")
 
 
 def _value_at(data: Any, path: KeyPath) -> Any:

@@ -1,5 +1,6 @@
 """The form for importing a file into the draft."""
 
+import codecs
 from collections.abc import Iterable
 
 from django import forms
@@ -26,6 +27,17 @@ class ImportForm(PartForm):
     def sources(self) -> list[tuple[str, bytes]]:
         upload = self.cleaned_data["file"]
         return [(upload.name, upload.read()) if upload else ("", self.cleaned_data["text"].encode())]
+
+    def show_conflict(self) -> None:
+        """A page cannot fill in a file field, so the chosen file comes back as pasted text."""
+        super().show_conflict()
+        if self.cleaned_data["file"]:
+            [(name, content)] = self.sources()
+            encoding = (
+                "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+            )
+            self.data["text"] = content.decode(encoding, errors="replace")  # type: ignore[index]
+            self["text"].help_text = f"This is the content of {name}."
 
     def add_problems(self, problems: Iterable[Problem]) -> None:
         messages = [str(problem) for problem in problems]

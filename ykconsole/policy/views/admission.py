@@ -10,8 +10,8 @@ from ykconsole.common.tables import Column
 from ykconsole.common.views import Action
 from ykconsole.config.environment import BLACKLIST_VARIABLE
 from ykconsole.engine.policy import document
+from ykconsole.engine.policy.findings import Finding
 from ykconsole.policy import edits
-from ykconsole.policy.draft import findings, stored_draft
 from ykconsole.policy.filtersets import NamespacePatternFilterSet, OverrideFilterSet
 from ykconsole.policy.forms.admission import (
     LIST_DESCRIPTIONS,
@@ -20,7 +20,6 @@ from ykconsole.policy.forms.admission import (
     OverrideForm,
     SettingsForm,
 )
-from ykconsole.policy.models import Finding, NamespacePattern, Override, version_of
 from ykconsole.policy.serialization import settings_fields
 from ykconsole.policy.tables import (
     override_columns,
@@ -35,13 +34,13 @@ OVERRIDES_SECTION, PATTERNS_SECTION = (
 
 
 class OverrideListView(RowListView):
-    model = Override
+    kind = "override"
     title = "Overrides"
     intro = "An override rewrites the requests and limits of new pods. The lowest matching priority wins."
     actions = [IMPORT_ACTION, Action("Add override", reverse_lazy("policy:override-add"))]
     empty_title = "No overrides yet"
     empty_text = "Add one in audit mode to see what it would free, or import a ClusterResourceOverride."
-    search_fields = ["name", "description"]
+    search_fields = ["part.name", "part.description"]
     filterset_class = OverrideFilterSet
 
     def data_columns(self) -> list[Column]:
@@ -49,28 +48,27 @@ class OverrideListView(RowListView):
 
 
 class OverrideEditView(RowEditView):
-    model, form_class, section = Override, OverrideForm, OVERRIDES_SECTION
+    kind, form_class, section = "override", OverrideForm, OVERRIDES_SECTION
     template_name = "policy/override_form.html"
 
-    def new_row(self) -> Override:
-        last = Override.objects.values_list("priority", flat=True).last()
-        part = document.OverrideSpec(name="")
-        return Override.of(part if last is None else replace(part, priority=last + 10))
+    def new_part(self) -> document.OverrideSpec:
+        part, others = document.OverrideSpec(name=""), self.draft.policy.overrides
+        return replace(part, priority=others[-1].priority + 10) if others else part
 
 
 class OverrideDeleteView(RowDeleteView):
-    model, section = Override, OVERRIDES_SECTION
+    kind, section = "override", OVERRIDES_SECTION
 
 
 class NamespacePatternListView(RowListView):
-    model = NamespacePattern
+    kind = "pattern"
     template_name = "policy/patterns.html"
     title = "Namespace patterns"
     intro = "Which namespaces are left alone, which are routed to YuniKorn, and which get application ids."
     actions = [IMPORT_ACTION, Action("Add pattern", reverse_lazy("policy:pattern-add"))]
     empty_title = "No patterns yet"
     empty_text = "Put a namespace on the blacklist to keep routing and overrides away from it."
-    search_fields = ["pattern", "description"]
+    search_fields = ["part.pattern", "part.description"]
     filterset_class = NamespacePatternFilterSet
 
     def data_columns(self) -> list[Column]:
@@ -83,16 +81,16 @@ class NamespacePatternListView(RowListView):
 
 
 class NamespacePatternEditView(RowEditView):
-    model, form_class, section = NamespacePattern, NamespacePatternForm, PATTERNS_SECTION
+    kind, form_class, section = "pattern", NamespacePatternForm, PATTERNS_SECTION
     template_name = "policy/pattern_form.html"
     extra_context = {"lists": [(LISTS[name], meaning) for name, meaning in LIST_DESCRIPTIONS.items()]}
 
-    def new_row(self) -> NamespacePattern:
-        return NamespacePattern.of(document.NamespacePatternSpec(pattern=""))
+    def new_part(self) -> document.NamespacePatternSpec:
+        return document.NamespacePatternSpec(pattern="")
 
 
 class NamespacePatternDeleteView(RowDeleteView):
-    model, section = NamespacePattern, PATTERNS_SECTION
+    kind, section = "pattern", PATTERNS_SECTION
 
 
 class SettingsEditView(DraftFormView):
@@ -101,15 +99,10 @@ class SettingsEditView(DraftFormView):
     form_class, section = SettingsForm, ("", "policy:settings")
 
     def stored(self) -> dict[str, Any]:
-        return settings_fields(stored_draft("routing", "identity"))
-
-    def version(self) -> str:
-        return version_of(self.stored())
+        return settings_fields(self.draft.policy)
 
     def findings(self) -> list[Finding]:
-        return [
-            finding for finding in findings() if not finding.model and finding.field.startswith("identity")
-        ]
+        return [each for each in self.draft.findings if not each.key and each.field.startswith("identity")]
 
     def get_form(self, form_class: Any = None) -> Any:
         form = super().get_form(form_class)
@@ -118,5 +111,5 @@ class SettingsEditView(DraftFormView):
         return form
 
     def change(self, form: SettingsForm) -> str:
-        edits.save_settings(form.document, self.actor)
+        edits.save_settings(self.draft, form.document)
         return "Saved the settings in the draft."

@@ -1,40 +1,43 @@
 """Base classes for the pages that list, edit and delete parts of the draft."""
 
 from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
 from typing import Any, ClassVar
 
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.urls import reverse, reverse_lazy
 from django.utils.html import format_html
 from django.utils.text import capfirst
+from django.views.generic import View
 
 from ykconsole.accounts.roles import Actor, actor_of
 from ykconsole.common.html import badge, button, link
 from ykconsole.common.tables import Column
 from ykconsole.common.views import Action, SaveFormView, TableView
+from ykconsole.engine.policy.findings import Finding
+from ykconsole.engine.policy.outline import NOUNS, Kind
 from ykconsole.engine.problems import Invalid
-from ykconsole.policy import edits
-from ykconsole.policy.draft import BreaksDraft, findings_by_row, locked
+from ykconsole.policy.draft import BreaksDraft, Draft, locked, requested_draft
 from ykconsole.policy.forms.base import PartForm
-from ykconsole.policy.models import Finding, Row
-from ykconsole.policy.serialization import row_fields
-from ykconsole.policy.views.links import EDIT_ROUTES
+from ykconsole.policy.models import version_of
+from ykconsole.policy.rows import Row, delete_row, fields_of, row_or_404, rows_of, save_row
 
 MAX_WARNINGS_SHOWN = 5
 QUEUES_SECTION = ("Queues", "policy:queues")
 IMPORT_ACTION = Action("Import", reverse_lazy("policy:import"), "upload", primary=False)
 
 
-class DraftFormView(SaveFormView):
-    """An edit page that never lets one editor overwrite another's change without a warning.
+class DraftView(View):
+    @cached_property
+    def draft(self) -> Draft:
+        """A write must take the lock before it first uses this."""
+        return requested_draft(self.request)
 
-    The form submits the version that it was opened with. That is compared with the current version while the
-    draft is locked.
-    """
+
+class DraftFormView(DraftView, SaveFormView):
+    """An edit page. It merges what the user changed with what others have saved since it was opened."""
 
     template_name = "policy/form.html"
     form_class: Any = PartForm
@@ -45,7 +48,11 @@ class DraftFormView(SaveFormView):
         return {}
 
     def version(self) -> str:
-        raise NotImplementedError
+        """Return a hash of what the user must have seen, if the edit replaces more than the form's fields."""
+        return ""
+
+    def is_new(self) -> bool:
+        return False
 
     def change(self, form: Any) -> str:
         """Make the edit, and return a success message."""
@@ -63,7 +70,7 @@ class DraftFormView(SaveFormView):
         return reverse(self.section[1])
 
     def get_form_kwargs(self) -> dict[str, Any]:
-        return super().get_form_kwargs() | {"stored": self.stored(), "initial": {"version": self.version()}}
+        return super().get_form_kwargs() | {"stored": self.stored(), "version": self.version()}
 
     def get_form(self, form_class: Any = None) -> Any:
         form = super().get_form(form_class)
@@ -82,8 +89,8 @@ class DraftFormView(SaveFormView):
             return render(request, "policy/deleted.html", {"form": form, "view": page}, status=404)
 
     def save(self, form: PartForm) -> str | HttpResponse:
-        if form.cleaned_data["version"] != form.initial["version"]:
-            form.show_conflict(form.initial["version"])
+        if form.is_outdated or (form.clashes and not self.is_new()):
+            form.show_conflict()
             return self.form_invalid(form)
         try:
             return self.change(form)
@@ -104,40 +111,39 @@ class DraftFormView(SaveFormView):
 class RowEditView(DraftFormView):
     """Adds a row, or with `pk` in the URL edits one."""
 
-    model: ClassVar[type[Row]]
+    kind: ClassVar[Kind]
 
-    def new_row(self) -> Any:
+    def new_part(self) -> Any:
         raise NotImplementedError
 
-    def save_row(self, row: Any, form: Any) -> None:
-        edits.save_row(row, form.document, self.actor)
+    def save_row(self, form: Any) -> Row:
+        return save_row(self.draft, self.kind, self.kwargs.get("pk"), form.document)
+
+    def is_new(self) -> bool:
+        return "pk" not in self.kwargs
 
     @cached_property
     def row(self) -> Any:
-        return get_object_or_404(self.model, pk=self.kwargs["pk"]) if "pk" in self.kwargs else self.new_row()
+        """The saved row, or None while it is being added."""
+        return None if self.is_new() else row_or_404(self.draft, self.kind, self.kwargs["pk"])
 
     @property
     def heading(self) -> str:
-        return capfirst(self.row.label) if self.row.pk else f"Add {self.model._meta.verbose_name}"
+        return capfirst(self.row.label) if self.row else f"Add {NOUNS[self.kind]}"
 
     def findings(self) -> list[Finding]:
-        return findings_by_row(self.model).get(self.row.pk, [])
+        return self.row.findings if self.row else []
 
     def stored(self) -> dict[str, Any]:
-        return row_fields(self.row)
-
-    def version(self) -> str:
-        return str(self.row.version) if self.row.pk else ""
+        return fields_of(self.kind, self.row.part if self.row else self.new_part())
 
     def change(self, form: Any) -> str:
-        row = copy(self.row)  # edit a copy, so that the page does not show a refused edit as saved
-        self.save_row(row, form)
-        self.row = row
+        self.row = self.save_row(form)
         self.warn(self.findings())
-        return f"Saved {row.label} in the draft."
+        return f"Saved {self.row.label} in the draft."
 
     def delete_url(self) -> str:
-        return reverse(f"{EDIT_ROUTES[self.row.key[0]]}-delete", args=[self.row.pk]) if self.row.pk else ""
+        return reverse(f"policy:{self.kind}-delete", args=[self.row.pk]) if self.row else ""
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         self.title = self.heading
@@ -153,37 +159,36 @@ class RowDeleteView(RowEditView):
     def heading(self) -> str:
         return f"Delete {self.row.label}?"
 
+    def version(self) -> str:
+        outline = self.draft.outline
+        return version_of([outline.parts[key] for key in (self.row.key, *outline.below(self.row.key))])
+
     def change(self, form: Any) -> str:
-        edits.delete_row(self.row, self.actor)
+        delete_row(self.row, form.cleaned_data.get("allow_errors", False))
         return f"Deleted {self.row.label} from the draft."
 
 
-class RowListView(TableView):
+class RowListView(DraftView, TableView):
     """A list of rows. Each links to its edit page, and has a badge if it has validation findings."""
 
-    model: ClassVar[type[Row]]
+    kind: ClassVar[Kind]
 
     def data_columns(self) -> list[Column]:
         raise NotImplementedError
 
-    def get_rows(self) -> Any:
-        return self.model._default_manager.all()
+    def get_rows(self) -> list[Row]:
+        return rows_of(self.draft, self.kind)
 
     def get_columns(self) -> list[Column]:
         def delete(row: Row) -> str:
-            url = reverse(f"{EDIT_ROUTES[row.key[0]]}-delete", args=[row.pk])
-            return button(url, "Delete", row, "danger")
+            return button(reverse(f"policy:{self.kind}-delete", args=[row.pk]), "Delete", row, "danger")
 
         buttons = [Column("", cell=delete, numeric=True)] if actor_of(self.request).is_editor else []
         return self.data_columns() + buttons
 
-    @cached_property
-    def row_findings(self) -> dict[int, list[Finding]]:
-        return findings_by_row(self.model)
-
     def link(self, row: Row, text: object = None) -> str:
-        url = reverse(EDIT_ROUTES[row.key[0]], args=[row.pk])
-        return format_html("{}{}", link(url, text or row), problem_badge(self.row_findings.get(row.pk, ())))
+        url = reverse(f"policy:{self.kind}", args=[row.pk])
+        return format_html("{}{}", link(url, text or row), problem_badge(row.findings))
 
 
 def problem_badge(findings: Sequence[Finding]) -> str:

@@ -2,22 +2,15 @@
 
 from django.urls import reverse
 
-from ykconsole.policy.models import Finding
+from ykconsole.engine.policy.findings import Finding
 
 MAX_FINDINGS_SHOWN = 8
-EDIT_ROUTES = {
-    "Override": "policy:override",
-    "NamespacePattern": "policy:pattern",
-    "Partition": "policy:partition",
-    "PlacementRule": "policy:rule",
-    "Queue": "policy:queue",
-}
 
 
 def edit_url(finding: Finding) -> str:
     """Return the URL of the page on which the problem can be fixed."""
-    if finding.model:
-        return reverse(EDIT_ROUTES[finding.model], args=[finding.row])
+    if finding.key:
+        return reverse(f"policy:{finding.key[0]}", args=[finding.key[1]])
     pages = {
         "identity": "policy:settings",
         "scheduler": "policy:queues",
@@ -26,7 +19,7 @@ def edit_url(finding: Finding) -> str:
     return reverse(pages.get(finding.field.partition(".")[0], "policy:overrides"))
 
 
-def findings_context(findings: list[Finding]) -> dict[str, object]:
+def findings_context(findings: list[Finding], linked: bool = True) -> dict[str, object]:
     """Return the context for policy/findings.html."""
-    shown = [(finding, edit_url(finding)) for finding in findings[:MAX_FINDINGS_SHOWN]]
+    shown = [(finding, linked and edit_url(finding)) for finding in findings[:MAX_FINDINGS_SHOWN]]
     return {"shown": shown, "more": len(findings) - len(shown)}

@@ -4,65 +4,59 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.urls import reverse_lazy
-from django.views.generic import TemplateView, View
+from django.views.generic import TemplateView
 
-from ykconsole.accounts.roles import actor_of
 from ykconsole.common.tables import Column
 from ykconsole.common.views import Action
 from ykconsole.engine.queues import model as scheduler
 from ykconsole.policy import edits
-from ykconsole.policy.draft import draft_state, findings
+from ykconsole.policy.draft import Draft, locked
 from ykconsole.policy.forms.scheduler import PartitionForm
-from ykconsole.policy.models import Finding, Partition, version_of
+from ykconsole.policy.rows import Row, default_partition, row_or_404, rows_of
 from ykconsole.policy.tables import partition_columns
 from ykconsole.policy.views.base import (
     QUEUES_SECTION,
     DraftFormView,
+    DraftView,
     RowDeleteView,
-    RowEditView,
     RowListView,
     int_parameter,
 )
-from ykconsole.policy.views.limits import summarize_limits
+from ykconsole.policy.views.limits import LimitedEditView
 
 PARTITIONS_SECTION = ("Partitions", "policy:partitions")
 
 
-def chosen_partition(request: HttpRequest) -> Partition | None:
+def chosen_partition(request: HttpRequest, draft: Draft) -> Row | None:
     pk = int_parameter(request, "partition")
-    return get_object_or_404(Partition, pk=pk) if pk else Partition.get_default()
+    return row_or_404(draft, "partition", pk) if pk else default_partition(draft)
 
 
-class PartitionTabsView(TemplateView):
+class PartitionTabsView(DraftView, TemplateView):
     """Shows one partition, with tabs for the others. If the draft has none, it shows how to add one."""
 
     @cached_property
-    def partition(self) -> Partition | None:
-        return chosen_partition(self.request)
+    def partition(self) -> Row | None:
+        return chosen_partition(self.request, self.draft)
 
-    @cached_property
-    def findings(self) -> list[Finding]:
-        return findings()
-
-    def get_partition_context(self, partition: Partition) -> dict[str, Any]:
+    def get_partition_context(self, partition: Row) -> dict[str, Any]:
         raise NotImplementedError
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         context = super().get_context_data(partition=self.partition, **kwargs)
         if self.partition:
             context |= {
-                "partitions": list(Partition.objects.all()),
+                "partitions": rows_of(self.draft, "partition"),
                 **self.get_partition_context(self.partition),
             }
         return context
 
 
 class PartitionListView(RowListView):
-    model = Partition
+    kind = "partition"
     template_name = "policy/partitions.html"
     title = "Partitions"
     intro = "A partition has its own queues and placement rules. On Kubernetes, every pod goes to default."
@@ -70,38 +64,27 @@ class PartitionListView(RowListView):
     empty_title = "No scheduler section"
     empty_text = "Start one on the Queues page, or import your queues.yaml."
 
-    def get_rows(self) -> Any:
-        return Partition.objects.annotate(size=Count("queues")).order_by("position")
-
     def data_columns(self) -> list[Column]:
         return partition_columns(self.link)
 
 
-class PartitionEditView(RowEditView):
-    model, form_class, section = Partition, PartitionForm, PARTITIONS_SECTION
+class PartitionEditView(LimitedEditView):
+    kind, form_class, section = "partition", PartitionForm, PARTITIONS_SECTION
     template_name = "policy/limited_form.html"
 
-    def new_row(self) -> Partition:
-        return Partition.of(scheduler.PartitionConfig())
-
-    def save_row(self, row: Partition, form: PartitionForm) -> None:
-        edits.save_partition(row, form.document, self.actor)
-
-    def limits(self) -> list[dict[str, str]]:
-        return summarize_limits(self.row.part.limits)
+    def new_part(self) -> scheduler.PartitionConfig:
+        return scheduler.PartitionConfig()
 
 
 class PartitionDeleteView(RowDeleteView):
-    model, section = Partition, PARTITIONS_SECTION
+    kind, section = "partition", PARTITIONS_SECTION
     intro = "Its queues and placement rules go with it. A partition that the scheduler has loaded must stay."
 
-    def version(self) -> str:
-        return version_of(self.row.version, draft_state().digest)
 
-
-class SchedulerStartView(View):
+class SchedulerStartView(DraftView):
     def post(self, request: HttpRequest) -> HttpResponse:
-        edits.start_scheduler(actor_of(request))
+        with locked():
+            edits.start_scheduler(self.draft)
         messages.success(request, "The draft now has YuniKorn's built-in queue and placement rule.")
         return redirect("policy:queues")
 
@@ -116,8 +99,8 @@ class SchedulerRemoveView(DraftFormView):
     submit_label, dangerous = "Remove section", True
 
     def version(self) -> str:
-        return draft_state().digest
+        return self.draft.digest
 
     def change(self, form: Any) -> str:
-        edits.remove_scheduler(self.actor)
+        edits.remove_scheduler(self.draft)
         return "Removed the scheduler section from the draft."

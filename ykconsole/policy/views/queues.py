@@ -3,15 +3,14 @@
 from functools import cached_property
 from typing import Any
 
-from django.shortcuts import get_object_or_404
 from django.urls import reverse, reverse_lazy
 from django.utils.text import Truncator
 
 from ykconsole.common.views import Action
 from ykconsole.engine.queues import model as scheduler
-from ykconsole.policy import queue_edits
+from ykconsole.policy.filtersets import filter_rows
 from ykconsole.policy.forms.scheduler import QueueForm, TreeForm
-from ykconsole.policy.models import Partition, Queue, version_of
+from ykconsole.policy.rows import Row, row_or_404, save_row
 from ykconsole.policy.serialization import field_error
 from ykconsole.policy.views.base import (
     IMPORT_ACTION,
@@ -20,7 +19,7 @@ from ykconsole.policy.views.base import (
     RowEditView,
     int_parameter,
 )
-from ykconsole.policy.views.limits import summarize_limits
+from ykconsole.policy.views.limits import LimitedEditView
 from ykconsole.policy.views.links import findings_context
 from ykconsole.policy.views.partitions import PartitionTabsView
 from ykconsole.policy.views.tree import QueueTreeTable
@@ -45,19 +44,20 @@ class QueueTreeView(PartitionTabsView):
             else "policy/queues.html"
         ]
 
-    def get_partition_context(self, partition: Partition) -> dict[str, Any]:
-        tree, search_text = QueueTreeTable(partition, self.findings), self.request.GET.get("q", "").strip()
+    def get_partition_context(self, partition: Row) -> dict[str, Any]:
+        tree, search_text = QueueTreeTable(partition), self.request.GET.get("q", "").strip()
         selected = int_parameter(self.request, "show")
         lines = (
             tree.search(search_text)
             if search_text
             else tree.initial_lines(int_parameter(self.request, "top"), selected)
         )
-        branch = queue_edits.path_from_root(lines[0].queue) if not search_text and lines else []
+        lineage = self.draft.outline.lineage(lines[0].queue.key)[2:] if not search_text and lines else []
+        branch = [Row(self.draft, key) for key in lineage]
         relevant = [
             finding
-            for finding in self.findings
-            if finding.model in ("Queue", "Partition") or finding.is_error
+            for finding in self.draft.findings
+            if finding.is_error or (finding.key and finding.key[0] in ("queue", "partition"))
         ]
         return {
             "lines": lines,
@@ -74,8 +74,8 @@ class QueueTreeLinesView(PartitionTabsView):
 
     template_name = "policy/tree_lines.html"
 
-    def get_partition_context(self, partition: Partition) -> dict[str, Any]:
-        tree, offset = QueueTreeTable(partition, self.findings), int_parameter(self.request, "offset")
+    def get_partition_context(self, partition: Row) -> dict[str, Any]:
+        tree, offset = QueueTreeTable(partition), int_parameter(self.request, "offset")
         if search_text := self.request.GET.get("q", ""):
             return {"lines": tree.search(search_text, offset), "search_text": search_text}
         return {
@@ -86,77 +86,66 @@ class QueueTreeLinesView(PartitionTabsView):
 
 
 class QueueFormView(RowEditView):
-    model, section = Queue, QUEUES_SECTION
+    kind, section = "queue", QUEUES_SECTION
 
-    def tree_url(self, selected: int | None) -> str:
-        return (
-            f"{reverse('policy:queues')}?partition={self.row.partition_id}&show={selected}#queue-{selected}"
-        )
+    def tree_url(self, queue: Row) -> str:
+        return f"{reverse('policy:queues')}?partition={queue.partition_id}&show={queue.pk}#queue-{queue.pk}"
 
 
-class QueueEditView(QueueFormView):
+class QueueEditView(QueueFormView, LimitedEditView):
     """Edits a queue, or with `parent` in the URL adds one below that parent."""
 
     form_class, template_name = QueueForm, "policy/queue_form.html"
 
-    def new_row(self) -> Queue:
-        parent = get_object_or_404(Queue, pk=self.kwargs["parent"])
-        return Queue.of(scheduler.QueueConfig(), partition_id=parent.partition_id, parent=parent)
+    @cached_property
+    def parent(self) -> Any:
+        return self.row.parent if self.row else row_or_404(self.draft, "queue", self.kwargs["parent"])
+
+    @property
+    def partition(self) -> Row:
+        partition: Row = (self.row or self.parent).partition
+        return partition
+
+    def new_part(self) -> scheduler.QueueConfig:
+        return scheduler.QueueConfig()
 
     def stored(self) -> dict[str, Any]:
-        return super().stored() | ({"parentId": self.row.parent.path} if self.row.parent else {})
+        return super().stored() | ({"parentId": self.parent.path} if self.parent else {})
 
-    def save_row(self, row: Queue, form: QueueForm) -> None:
-        path, parent = form.document.pop("parentId", ""), row.parent
-        if "parent_id" in form.changed_data:
-            parent = Queue.objects.filter(partition=row.partition_id, path__iexact=path).first()
-            if parent is None:
+    def save_row(self, form: QueueForm) -> Row:
+        path, parent = form.document.pop("parentId", ""), self.parent
+        if parent and path != parent.path:
+            if not (found := filter_rows(QueueTreeTable(self.partition).queues, {"path": path})):
                 raise field_error("parentId", f"there is no queue {path}")
-        allow_errors = form.cleaned_data["allow_errors"]
-        queue_edits.save_queue(row, form.document, parent, self.actor, allow_errors=allow_errors)
+            parent = found[0]
+        pk, allow_errors = self.kwargs.get("pk"), form.cleaned_data["allow_errors"]
+        return save_row(self.draft, "queue", pk, form.document, parent and parent.key, None, allow_errors)
 
     def get_success_url(self) -> str:
-        return self.tree_url(self.row.pk or self.row.parent_id)
-
-    def limits(self) -> list[dict[str, str]]:
-        return summarize_limits(self.row.part.limits)
+        url = self.tree_url(self.row or self.parent)
+        # Scrolling to the queue would hide the warnings, which are at the top of the page.
+        return url.partition("#")[0] if self.findings() else url
 
     def delete_url(self) -> str:
-        return super().delete_url() if self.row.parent_id else ""
+        return super().delete_url() if self.parent else ""
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        queues = Queue.objects.filter(partition=self.row.partition_id)
-        parents = queues.filter(pk__in=queues.values("parent")).order_by("pk")[:MAX_SUGGESTED_PARENTS]
-        tree = QueueTreeTable(self.row.partition, [])
-        unallocated = [(row, tree.unallocated(row)) for row in (self.row.parent, self.row) if row and row.pk]
-        return super().get_context_data(
-            parents=parents.values_list("path", flat=True), unallocated=unallocated, **kwargs
-        )
+        tree = QueueTreeTable(self.partition)
+        parents = [row for row in tree.queues if tree.children(row.pk)][:MAX_SUGGESTED_PARENTS]
+        unallocated = [(row, tree.unallocated(row)) for row in (self.parent, self.row) if row]
+        return super().get_context_data(parents=parents, unallocated=unallocated, **kwargs)
 
 
 class QueueDeleteView(QueueFormView, RowDeleteView):
     form_class = TreeForm
 
-    @cached_property
-    def descendants(self) -> list[Queue]:
-        return [queue for level in queue_edits.levels_below(self.row) for queue in level]
-
     @property
     def intro(self) -> str:  # type: ignore[override]
-        names = Truncator(", ".join(queue.name for queue in self.descendants)).chars(200)
-        warning = (
-            f"What is below it goes too ({len(self.descendants):,} in all): {names}. "
-            if self.descendants
-            else ""
-        )
+        outline = self.draft.outline
+        below = [outline.parts[key].value.name for key in outline.below(self.row.key)]
+        names = Truncator(", ".join(below)).chars(200)
+        warning = f"What is below it goes too ({len(below):,} in all): {names}. " if below else ""
         return f"{warning}Once this is published, running applications finish and no new ones are accepted."
 
-    def version(self) -> str:
-        return version_of(self.row.version, [queue.settings for queue in self.descendants])
-
     def get_success_url(self) -> str:
-        return self.tree_url(self.row.parent_id or self.row.pk)
-
-    def change(self, form: TreeForm) -> str:
-        queue_edits.delete_queue(self.row, self.actor, form.cleaned_data["allow_errors"])
-        return f"Deleted {self.row.label} from the draft."
+        return self.tree_url(self.row.parent or self.row)

@@ -6,18 +6,17 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.views.generic import View
 
-from ykconsole.accounts.roles import actor_of
 from ykconsole.engine.queues import model as scheduler
 from ykconsole.engine.queues.application import TAGS
 from ykconsole.engine.queues.presets import has_parent_queue_rule
 from ykconsole.engine.queues.rule_checks import chain_of
 from ykconsole.policy import edits
-from ykconsole.policy.draft import findings_by_row, locked
+from ykconsole.policy.draft import Draft, locked
 from ykconsole.policy.forms.scheduler import PlacementRuleForm
-from ykconsole.policy.models import Partition, PlacementRule, version_of
-from ykconsole.policy.views.base import IMPORT_ACTION, RowDeleteView, RowEditView, int_parameter
+from ykconsole.policy.models import version_of
+from ykconsole.policy.rows import Row, save_row
+from ykconsole.policy.views.base import IMPORT_ACTION, DraftView, RowDeleteView, RowEditView, int_parameter
 from ykconsole.policy.views.partitions import PartitionTabsView, chosen_partition
 
 
@@ -25,13 +24,13 @@ def _rules_url(partition_id: int) -> str:
     return f"{reverse('policy:rules')}?partition={partition_id}"
 
 
-def _partition_or_404(request: HttpRequest) -> Partition:
-    if partition := chosen_partition(request):
+def _partition_or_404(request: HttpRequest, draft: Draft) -> Row:
+    if partition := chosen_partition(request, draft):
         return partition
     raise Http404
 
 
-def _order_version(rules: list[PlacementRule]) -> str:
+def _order_version(rules: list[Row]) -> str:
     return version_of([rule.pk for rule in rules])
 
 
@@ -56,16 +55,15 @@ class PlacementRuleListView(PartitionTabsView):
     def get_template_names(self) -> list[str]:
         return ["policy/rule_list.html" if self.request.method == "POST" else "policy/rules.html"]
 
-    def get_partition_context(self, partition: Partition) -> dict[str, Any]:
-        rules = list(partition.rules.all())
-        findings = findings_by_row(PlacementRule, self.findings)
+    def get_partition_context(self, partition: Row) -> dict[str, Any]:
+        rules = partition.children("rule")
         return {
             "rules": [
                 {
                     "row": row,
                     "queue": describe_target_queue(row.part),
                     "chain": chain_of(row.part),
-                    "findings": findings.get(row.pk),
+                    "findings": row.findings,
                 }
                 for row in rules
             ],
@@ -75,48 +73,52 @@ class PlacementRuleListView(PartitionTabsView):
 
     def post(self, request: HttpRequest) -> HttpResponse:
         with locked():
-            rules = list(_partition_or_404(request).rules.all())
+            rules = _partition_or_404(request, self.draft).children("rule")
             row = next((row for row in rules if row.pk == int_parameter(request, "rule")), None)
             if row is None or request.POST.get("order") != _order_version(rules):
                 outcome = {
                     "conflict": "Somebody changed the rules after you opened the page. This is their order."
                 }
             else:
-                edits.move_rule(row, int_parameter(request, "position"), actor_of(request))
+                position = min(int_parameter(request, "position"), len(rules) - 1)
+                self.draft = edits.move_rule(row, position)
                 outcome = {
-                    "status": f"Moved the {row.name} rule to place {row.position + 1} of {len(rules)}."
+                    "status": f"Moved the {row.part.name} rule to place {position + 1} of {len(rules)}."
                 }
         return self.render_to_response(
             self.get_context_data(**outcome), headers={"HX-Trigger": "draft-changed"}
         )
 
 
-class PlacementRulePresetView(View):
+class PlacementRulePresetView(DraftView):
     def post(self, request: HttpRequest) -> HttpResponse:
         with locked():
-            partition = _partition_or_404(request)
-            edits.add_parent_queue_preset(partition, actor_of(request))
+            partition = _partition_or_404(request, self.draft)
+            edits.add_parent_queue_preset(partition)
         messages.success(request, "Annotated namespaces now go under their parent queue, once you publish.")
         return redirect(_rules_url(partition.pk))
 
 
 class PlacementRuleFormView(RowEditView):
-    model, section = PlacementRule, ("Placement rules", "policy:rules")
+    kind, section = "rule", ("Placement rules", "policy:rules")
+
+    @property
+    def partition(self) -> Row:
+        return self.row.partition if self.row else _partition_or_404(self.request, self.draft)
 
     def get_success_url(self) -> str:
-        return _rules_url(self.row.partition_id)
+        return _rules_url(self.partition.pk)
 
 
 class PlacementRuleEditView(PlacementRuleFormView):
     form_class, template_name = PlacementRuleForm, "policy/rule_form.html"
     extra_context = {"tags": list(TAGS)}
 
-    def new_row(self) -> PlacementRule:
-        part = scheduler.PlacementRuleConfig(name="provided")
-        return PlacementRule.of(part, partition=_partition_or_404(self.request))
+    def new_part(self) -> scheduler.PlacementRuleConfig:
+        return scheduler.PlacementRuleConfig(name="provided")
 
-    def save_row(self, row: PlacementRule, form: PlacementRuleForm) -> None:
-        edits.save_rule(row, form.document, self.actor)
+    def save_row(self, form: PlacementRuleForm) -> Row:
+        return save_row(self.draft, "rule", self.kwargs.get("pk"), form.document, self.partition.key)
 
 
 class PlacementRuleDeleteView(PlacementRuleFormView, RowDeleteView):

@@ -1,6 +1,6 @@
 """Selects the lines of the queue tree to show. Their number is limited, whatever the size of the tree."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +11,9 @@ from django.template.defaultfilters import pluralize
 from ykconsole.common import html
 from ykconsole.engine.queues.amounts import VCORE, format_amount
 from ykconsole.engine.queues.capacity import QueueCapacity, capacities
-from ykconsole.policy.draft import findings_by_row, read_draft
-from ykconsole.policy.models import Finding, Partition, Queue
+from ykconsole.policy.rows import Row
 from ykconsole.policy.views.base import problem_badge
+from ykconsole.policy.views.limits import limit_holders
 
 TREE_PAGE_SIZE = 50  # children or matches shown at a time
 MAX_INITIAL_LINES = 60  # branches start open while the page has at most this many lines
@@ -33,7 +33,7 @@ class LoadMoreLine(NamedTuple):
 
 
 class VisibleQueue(NamedTuple):
-    """A queue that is selected for display, before its row is loaded."""
+    """A queue that is selected for display."""
 
     pk: int
     depth: int
@@ -44,7 +44,7 @@ class VisibleQueue(NamedTuple):
 class QueueLine:
     """One queue in the tree, with the values that its table row shows."""
 
-    queue: Queue
+    queue: Row
     depth: int
     open: bool
     children: int
@@ -82,8 +82,8 @@ class QueueLine:
         bounds, part = [], self.queue.part
         if part.maxapplications:
             bounds.append(f"{part.maxapplications:,} running")
-        if part.limits:
-            bounds.append(f"{len(part.limits)} limit{pluralize(len(part.limits))}")
+        if limits := len(limit_holders(self.queue)[0].part.limits):
+            bounds.append(f"{limits} limit{pluralize(limits)}")
         return bounds
 
     def unallocated(self) -> list[dict[str, Any]]:
@@ -111,30 +111,32 @@ def _unallocated(capacity: QueueCapacity) -> list[dict[str, Any]]:
 
 
 class QueueTreeTable:
-    def __init__(self, partition: Partition, findings: list[Finding]) -> None:
+    def __init__(self, partition: Row) -> None:
         self.skipped = 0  # children before the first one shown
-        self.queues = Queue.objects.filter(partition=partition)
-        self.findings_by_queue = findings_by_row(Queue, findings)
-        config = read_draft().scheduler
-        parts = config.partitions[partition.position :] if config else ()
-        self.capacities = capacities(parts[0]) if parts else {}
+        self.partition, self.draft, self.outline = partition, partition.draft, partition.draft.outline
+
+    @cached_property
+    def capacities(self) -> dict[str, QueueCapacity]:
+        config = self.draft.policy.scheduler
+        assert config  # it has this partition
+        return capacities(config.partitions[self.partition.position])
+
+    @cached_property
+    def queues(self) -> list[Row]:
+        return [Row(self.draft, key) for key in self.outline.below(self.partition.key) if key[0] == "queue"]
 
     @cached_property
     def parents(self) -> dict[int, int | None]:
-        return dict(self.queues.values_list("pk", "parent"))
+        return {row.pk: row.parent_id for row in self.queues}
 
-    @cached_property
-    def children(self) -> dict[int | None, list[int]]:
-        children = defaultdict(list)
-        for pk, parent in self.parents.items():
-            children[parent].append(pk)
-        return children
+    def children(self, pk: int) -> list[int]:
+        return [key[1] for key in self.outline.children(("queue", pk), "queue")]
 
     @property
     def size(self) -> int:
-        return len(self.parents)
+        return len(self.queues)
 
-    def unallocated(self, queue: Queue) -> list[dict[str, Any]]:
+    def unallocated(self, queue: Row) -> list[dict[str, Any]]:
         return _unallocated(self.capacities.get(queue.path.lower(), NO_CAPACITY))
 
     def initial_lines(self, top: int, selected: int) -> list[Any]:
@@ -142,11 +144,11 @@ class QueueTreeTable:
 
         If the queue `selected` would not be among them, they start at its parent instead.
         """
-        tops = [top] if top in self.parents else self.children[None]
+        tops = [top] if top in self.parents else [self.partition.root.pk]
         nodes = [node for pk in tops for node in self._branch(pk, 0, self._initially_open(pk))]
         parent = self.parents.get(selected)
         if parent and not any(isinstance(node, VisibleQueue) and node.pk == selected for node in nodes):
-            offset = self.children[parent].index(selected) // TREE_PAGE_SIZE * TREE_PAGE_SIZE
+            offset = self.children(parent).index(selected) // TREE_PAGE_SIZE * TREE_PAGE_SIZE
             nodes = [VisibleQueue(parent, 0, open=True), *self._page(parent, 1, offset, set())]
             self.skipped = offset
         return self._lines(nodes)
@@ -155,7 +157,8 @@ class QueueTreeTable:
         return self._lines(list(self._page(parent, depth, offset, set())))
 
     def search(self, text: str, offset: int = 0) -> list[Any]:
-        matches = list(self.queues.filter(path__icontains=text).order_by("path").values_list("pk", flat=True))
+        paths = sorted((row.path, row.pk) for row in self.queues)
+        matches = [pk for path, pk in paths if text.lower() in path.lower()]
         nodes: list[VisibleQueue | LoadMoreLine] = [
             VisibleQueue(pk, 0) for pk in matches[offset : offset + TREE_PAGE_SIZE]
         ]
@@ -167,7 +170,7 @@ class QueueTreeTable:
         opened, lines, pending = set(), 1, deque([top])
         while pending:
             pk = pending.popleft()
-            page = self.children[pk][:TREE_PAGE_SIZE]
+            page = self.children(pk)[:TREE_PAGE_SIZE]
             if page and lines + len(page) <= MAX_INITIAL_LINES:
                 opened.add(pk)
                 lines += len(page)
@@ -182,22 +185,24 @@ class QueueTreeTable:
     def _page(
         self, parent: int, depth: int, offset: int, opened: set[int]
     ) -> Iterator[VisibleQueue | LoadMoreLine]:
-        children = self.children[parent]
+        children = self.children(parent)
         for pk in children[offset : offset + TREE_PAGE_SIZE]:
             yield from self._branch(pk, depth, opened)
         if (remaining := len(children) - offset - TREE_PAGE_SIZE) > 0:
             yield LoadMoreLine(parent, depth, offset + TREE_PAGE_SIZE, remaining)
 
     def _lines(self, nodes: list[VisibleQueue | LoadMoreLine]) -> list[Any]:
-        rows = self.queues.in_bulk([node.pk for node in nodes if isinstance(node, VisibleQueue)])
         lines: list[QueueLine | LoadMoreLine] = []
         for node in nodes:
             if isinstance(node, LoadMoreLine):
                 lines.append(node)
-            elif row := rows.get(node.pk):  # unless somebody has just deleted it
-                capacity = self.capacities.get(row.path.lower(), NO_CAPACITY)
-                badge = problem_badge(self.findings_by_queue.get(row.pk, ()))
+            else:
+                row = Row(self.draft, ("queue", node.pk))
+                capacity, badge = (
+                    self.capacities.get(row.path.lower(), NO_CAPACITY),
+                    problem_badge(row.findings),
+                )
                 lines.append(
-                    QueueLine(row, node.depth, node.open, len(self.children[row.pk]), capacity, badge)
+                    QueueLine(row, node.depth, node.open, len(self.children(row.pk)), capacity, badge)
                 )
         return lines

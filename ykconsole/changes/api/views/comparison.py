@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ykconsole.accounts.roles import Role
-from ykconsole.changes.impact import describe_impact, preview
+from ykconsole.changes.impact import describe_impact, drift_warnings, preview
 from ykconsole.common.api.formats import DocumentParser, body_as_files
 from ykconsole.common.api.openapi import schema_of
 from ykconsole.engine.forecast.impact.report import Verdict
@@ -51,5 +51,6 @@ class FileComparisonApiView(APIView):
             result.changed, result.unified = True, diff.unified(before, after, str(newest), "files")
             result.verdict, result.needs_consent = replay.impact.verdict, replay.impact.needs_consent
             result.impact = describe_impact(after, replay.id)
+            result.warnings += drift_warnings({})
             result.admin_only = diff.admin_only_changes(before, after)
         return Response(result)

@@ -11,20 +11,27 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from ykconsole.accounts.roles import Role
-from ykconsole.changes.api.schemas import ImpactQuery, ImpactSummary
+from ykconsole.changes.api.schemas import DraftImpactQuery, ImpactQuery, ImpactSummary
 from ykconsole.changes.critical_pods import check_critical_pods
-from ykconsole.changes.impact import candidate_policy, preview, risk_warnings
+from ykconsole.changes.impact import (
+    NOTHING_ADOPTED,
+    drift_warnings,
+    preview,
+    requested_candidate,
+    risk_warnings,
+)
 from ykconsole.changes.tables import FILTERS, IMPACT_LISTS
 from ykconsole.common.api.formats import DocumentParser, body_as_files
 from ykconsole.common.api.openapi import schema_of
 from ykconsole.common.api.pagination import OffsetPagination, paginated_response
 from ykconsole.common.api.query import validated_query
+from ykconsole.delivery.live_queues import Adopted
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.policy.files import apply_files
 from ykconsole.engine.problems import Problem, raise_on_errors
-from ykconsole.policy import draft
-from ykconsole.policy.api.schemas import POLICY_FILE_BODIES
+from ykconsole.policy.api.schemas import POLICY_FILE_BODIES, ChangeQuery
+from ykconsole.policy.draft import requested_draft
 from ykconsole.policy.published import published_policy
 
 MAX_TOTALS_SHOWN = 10
@@ -32,8 +39,10 @@ MAX_TOTALS_SHOWN = 10
 Handler = TypeVar("Handler", bound=Callable[..., Response])
 
 
-def _summary_response(candidate: Policy, warnings: list[Problem]) -> Response:
-    result, published = preview(candidate), published_policy()
+def _summary_response(
+    candidate: Policy, warnings: list[Problem], adopted: Adopted = NOTHING_ADOPTED
+) -> Response:
+    result, published = preview(candidate, adopted=adopted), published_policy()
     impact = result.impact
     summary = ImpactSummary(
         verdict=impact.verdict,
@@ -51,6 +60,7 @@ def _summary_response(candidate: Policy, warnings: list[Problem]) -> Response:
             *warnings,
             *check_critical_pods(published, candidate).warnings,
             *risk_warnings(impact.risks),
+            *drift_warnings(adopted),
         ],
         total=impact.total,
         applications=impact.applications,
@@ -62,14 +72,16 @@ def _summary_response(candidate: Policy, warnings: list[Problem]) -> Response:
     return Response(summary)
 
 
-def _list_response(request: Request, candidate: Policy, name: str) -> Response:
+def _list_response(
+    request: Request, name: str, candidate: Policy, adopted: Adopted = NOTHING_ADOPTED
+) -> Response:
     if name not in IMPACT_LISTS:
         raise Http404(f"There is no such list; use one of {', '.join(IMPACT_LISTS)}.")
     listing, query = IMPACT_LISTS[name], validated_query(request)
     raise_on_errors(
         Problem(key, f"does not filter {name}") for key in FILTERS if key in query.keys() - listing.filters
     )
-    result = preview(candidate, query.get("replay", ""))
+    result = preview(candidate, query.get("replay", ""), adopted)
     response = paginated_response(request, listing.rows(result.impact, query))
     if name == "clamps":
         result.impact.explain_clamps(response.data["results"])
@@ -96,25 +108,30 @@ class ImpactApiView(APIView):
 
 
 class DraftImpactApiView(ImpactApiView):
+    query_serializers = {"get": ChangeQuery}
+
     @extend_schema(responses=schema_of(ImpactSummary))
     def get(self, request: Request) -> Response:
         """What publishing the draft would do."""
-        return _summary_response(candidate_policy(None), [finding.problem for finding in draft.findings()])
+        draft = requested_draft(request)
+        return _summary_response(
+            draft.valid_policy(), [each.problem for each in draft.findings], draft.change.adopted
+        )
 
 
 class DraftImpactListApiView(ImpactApiView):
-    query_serializers = {"get": ImpactQuery}
+    query_serializers = {"get": DraftImpactQuery}
 
     @_list_schema("draft_impact_list")
     def get(self, request: Request, name: str) -> Response:
-        return _list_response(request, candidate_policy(None), name)
+        return _list_response(request, name, *requested_candidate(request, None))
 
 
 class RollbackImpactApiView(ImpactApiView):
     @extend_schema(responses=schema_of(ImpactSummary))
     def get(self, request: Request, number: int) -> Response:
         """What rolling back to this revision would do."""
-        return _summary_response(candidate_policy(number), [])
+        return _summary_response(requested_candidate(request, number)[0], [])
 
 
 class RollbackImpactListApiView(ImpactApiView):
@@ -122,7 +139,7 @@ class RollbackImpactListApiView(ImpactApiView):
 
     @_list_schema("revisions_impact_list")
     def get(self, request: Request, number: int, name: str) -> Response:
-        return _list_response(request, candidate_policy(number), name)
+        return _list_response(request, name, *requested_candidate(request, number))
 
 
 class FileImpactApiView(ImpactApiView):
@@ -142,4 +159,4 @@ class FileImpactListApiView(ImpactApiView):
 
     @_list_schema("policy_impact_list", request=POLICY_FILE_BODIES)
     def post(self, request: Request, name: str) -> Response:
-        return _list_response(request, apply_files(published_policy(), body_as_files(request)).policy, name)
+        return _list_response(request, name, apply_files(published_policy(), body_as_files(request)).policy)

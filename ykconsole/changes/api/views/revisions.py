@@ -13,8 +13,8 @@ from ykconsole.accounts.roles import actor_of
 from ykconsole.changes import publishing
 from ykconsole.changes.api.schemas import (
     DiffQuery,
+    PublishChangeQuery,
     PublishOrder,
-    PublishQuery,
     PublishResult,
     RevisionDetail,
     RevisionDiff,
@@ -40,7 +40,7 @@ class RevisionViewSet(GenericViewSet[Revision]):
 
     queryset = Revision.objects.all()
     filterset_class = RevisionFilterSet
-    query_serializers = {"diff": DiffQuery, "create": PublishQuery}
+    query_serializers = {"diff": DiffQuery, "create": PublishChangeQuery}
     lookup_field, lookup_value_regex = "number", "[0-9]{1,18}"
 
     @extend_schema(responses={200: schema_of(RevisionSummary)})
@@ -60,16 +60,21 @@ class RevisionViewSet(GenericViewSet[Revision]):
         responses={200: schema_of(PublishResult), 201: schema_of(PublishResult)},
     )
     def create(self, request: Request) -> Response:
-        """Publish the draft, or roll back. `If-Match` takes the published policy's ETag."""
+        """Publish a change, or roll back. `If-Match` takes the published policy's ETag."""
         body, actor = read_part(json_object_body(request), PublishOrder), actor_of(request)
-        allowed = body.allow_disruption or validated_query(request)["allow_disruption"]
+        query = validated_query(request)
+        allowed, reason, change = (
+            body.allow_disruption or query["allow_disruption"],
+            body.override_reason,
+            query.get("change"),
+        )
         with locked():
             check_if_match(request, published_digest())
             if body.digest is not None and body.rollback_to is None and not body.discard_draft:
-                outcome = publishing.publish(actor, body.message, body.digest, allowed)
-            elif body.digest is None and body.rollback_to is not None:
+                outcome = publishing.publish(actor, body.message, body.digest, allowed, reason, change)
+            elif body.digest is None and body.rollback_to is not None and change is None:
                 outcome = publishing.rollback(
-                    body.rollback_to, actor, body.discard_draft, body.message, allow_disruption=allowed
+                    body.rollback_to, actor, body.discard_draft, body.message, None, allowed, reason
                 )
             else:
                 raise field_error(

@@ -9,24 +9,25 @@ from rest_framework.response import Response
 
 from ykconsole.common.api.query import validated_query
 from ykconsole.common.errors import Conflict
-from ykconsole.policy import edits, queue_edits
+from ykconsole.policy import edits
 from ykconsole.policy.api.schemas import (
+    ChangeQuery,
     OrderedLocation,
     QueueDeleteQuery,
     QueueLocation,
     QueueWriteQuery,
     RuleLocation,
 )
-from ykconsole.policy.api.views.base import RowViewSet, document_rows
-from ykconsole.policy.draft import locked
+from ykconsole.policy.api.views.base import ID, RowViewSet, document_rows, row_queries
+from ykconsole.policy.draft import Draft, locked
 from ykconsole.policy.filtersets import (
-    NamespacePatternApiFilterSet,
-    OverrideApiFilterSet,
-    PartitionApiFilterSet,
-    PlacementRuleApiFilterSet,
-    QueueApiFilterSet,
+    NamespacePatternQuery,
+    OverrideQuery,
+    PartitionQuery,
+    PlacementRuleQuery,
+    QueueQuery,
 )
-from ykconsole.policy.models import NamespacePattern, Override, Partition, PlacementRule, Queue
+from ykconsole.policy.rows import Row, default_partition, delete_row, find_row, save_row
 from ykconsole.policy.serialization import field_error
 
 
@@ -34,41 +35,35 @@ from ykconsole.policy.serialization import field_error
 class OverrideViewSet(RowViewSet):
     """The draft's overrides, by priority."""
 
-    queryset = Override.objects.all()
-    filterset_class = OverrideApiFilterSet
+    kind, query_serializers = "override", row_queries(OverrideQuery)
 
 
 @document_rows("NamespacePattern")
 class NamespacePatternViewSet(RowViewSet):
     """The draft's blacklist (`bypass`), and its process, label and no-label lists."""
 
-    queryset = NamespacePattern.objects.all()
-    filterset_class = NamespacePatternApiFilterSet
+    kind, query_serializers = "pattern", row_queries(NamespacePatternQuery)
 
 
 @document_rows("Partition")
 class PartitionViewSet(RowViewSet):
     """The draft's partitions. A new one gets a root queue; deleting one deletes its queues and rules."""
 
-    queryset = Partition.objects.all()
-    filterset_class = PartitionApiFilterSet
+    kind, query_serializers = "partition", row_queries(PartitionQuery, parentqueue_preset=ChangeQuery)
     location_type = OrderedLocation
 
-    def save(self, row: Partition, data: dict[str, Any], location: OrderedLocation) -> None:
-        edits.save_partition(row, data, self.actor, location.position)
-
-    @extend_schema(request=None, responses={204: None})
+    @extend_schema(request=None, parameters=[ID], responses={204: None})
     @action(["post"], detail=True, url_path="parentqueue-preset")
     def parentqueue_preset(self, request: Request, pk: str) -> Response:
         """Add the rules that place a namespace under the queue in its `parentqueue` annotation."""
         with locked():
-            edits.add_parent_queue_preset(self.get_object(), self.actor)
+            edits.add_parent_queue_preset(self.get_object())
         return Response(status=204)
 
 
-def get_partition(pk: int | None, field: str) -> Partition:
+def get_partition(draft: Draft, pk: int | None, field: str) -> Row:
     """Return the partition with this id, or the default one. Raise `Invalid` for `field` if there is none."""
-    partition = Partition.objects.filter(pk=pk).first() if pk else Partition.get_default()
+    partition = find_row(draft, "partition", pk) if pk else default_partition(draft)
     if partition is None:
         raise field_error(field, f"there is no partition {pk}" if pk else "the draft has no partition yet")
     return partition
@@ -78,41 +73,45 @@ def get_partition(pk: int | None, field: str) -> Partition:
 class PlacementRuleViewSet(RowViewSet):
     """The draft's placement rules, in the order they are tried. `partitionId` defaults to `default`'s."""
 
-    queryset = PlacementRule.objects.order_by("partition", "position")
-    filterset_class = PlacementRuleApiFilterSet
+    kind, query_serializers = "rule", row_queries(PlacementRuleQuery)
     location_type = RuleLocation
 
-    def save(self, row: PlacementRule, data: dict[str, Any], location: RuleLocation) -> None:
-        if not row.pk:
-            row.partition = get_partition(location.partition_id, "partitionId")
-        elif location.partition_id not in (None, row.partition_id):
+    def save(self, row: Row | None, data: dict[str, Any], location: RuleLocation) -> Row:
+        partition = row.partition if row else get_partition(self.draft, location.partition_id, "partitionId")
+        if location.partition_id not in (None, partition.pk):
             raise field_error("partitionId", "a rule stays in its partition; add a new one to the other")
-        edits.save_rule(row, data, self.actor, location.position)
+        return save_row(self.draft, "rule", row.pk if row else None, data, partition.key, location.position)
 
 
 @document_rows("Queue")
 class QueueViewSet(RowViewSet):
     """The draft's queues. Change `parentId` to move one. It defaults to the default partition's root."""
 
-    queryset = Queue.objects.order_by("pk")
-    filterset_class = QueueApiFilterSet
-    query_serializers = dict.fromkeys(("create", "update", "partial_update"), QueueWriteQuery) | {
-        "destroy": QueueDeleteQuery
-    }
+    kind = "queue"
+    query_serializers = row_queries(
+        QueueQuery,
+        create=QueueWriteQuery,
+        update=QueueWriteQuery,
+        partial_update=QueueWriteQuery,
+        destroy=QueueDeleteQuery,
+    )
     location_type, read_only = QueueLocation, {"path": str, "partitionId": int}
 
-    def save(self, row: Queue, data: dict[str, Any], location: QueueLocation) -> None:
+    def get_rows(self) -> list[Row]:
+        return [Row(self.draft, key) for key in sorted(self.draft.outline.parts) if key[0] == "queue"]
+
+    def save(self, row: Row | None, data: dict[str, Any], location: QueueLocation) -> Row:
         if location.parent_id:
-            parent = Queue.objects.filter(pk=location.parent_id).first()
-            if parent is None:
+            if not (parent := find_row(self.draft, "queue", location.parent_id)):
                 raise field_error("parentId", f"there is no queue {location.parent_id}")
         else:
-            parent = row.parent if row.pk else get_partition(None, "parentId").root
-        query = validated_query(self.request)
-        queue_edits.save_queue(row, data, parent, self.actor, location.position, **query)
+            parent = None if row else get_partition(self.draft, None, "parentId").root
+        pk, key = row.pk if row else None, parent.key if parent else None
+        allow_errors = validated_query(self.request)["allow_errors"]
+        return save_row(self.draft, "queue", pk, data, key, location.position, allow_errors)
 
-    def remove(self, row: Queue) -> None:
+    def remove(self, row: Row) -> None:
         query = validated_query(self.request)
-        if not query["recursive"] and row.children.exists():
+        if not query["recursive"] and row.children("queue"):
             raise Conflict(f"There are queues below {row.path}. Add ?recursive=true to delete them too.")
-        queue_edits.delete_queue(row, self.actor, query["allow_errors"])
+        delete_row(row, query["allow_errors"])

@@ -1,0 +1,101 @@
+"""The rule that a second person must approve what people publish."""
+
+from django.core.exceptions import PermissionDenied
+
+from ykconsole.accounts import audit
+from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, is_person, require_role
+from ykconsole.common.errors import Conflict
+from ykconsole.engine.policy.outline import Edits, Key
+from ykconsole.policy.draft import Draft, locked, open_draft
+from ykconsole.policy.models import Change, ChangeControl
+
+
+class NeedsApproval(Conflict):
+    code = "needs_approval"
+
+
+def is_required() -> bool:
+    return ChangeControl.objects.filter(require_approval=True).exists()
+
+
+def set_required(actor: Actor, required: bool) -> None:
+    require_role(actor, Role.ADMIN, "change whether approval is required")
+    with locked() as control:
+        if control.require_approval != required:
+            control.require_approval = required
+            control.save(update_fields=["require_approval"])
+            audit.record(actor, "approval.update", "approval", "required" if required else "not required")
+
+
+def lacks_approval(change: Change) -> bool:
+    """Return whether the change would wait for approval. What only services wrote was reviewed in Git."""
+    return (
+        bool(change.summary) and not change.approver and any(map(is_person, (change.author, *change.editors)))
+    )
+
+
+def why_not_approver(actor: Actor, change: Change) -> str:
+    """Return why the actor may not approve the change, or "" if they may."""
+    if not actor.is_editor:
+        return "Approving needs the editor role."
+    if not is_person(actor.name):
+        return "Only a person can approve, not a service token or the command line."
+    if actor.name in (change.author, *change.editors):
+        return "You have worked on this change, so somebody else must approve it."
+    return ""
+
+
+def approve(actor: Actor, number: int, reviewed_digest: str) -> Draft:
+    with locked():
+        draft = open_draft(actor, number)
+        if refusal := why_not_approver(actor, draft.change):
+            raise PermissionDenied(refusal)
+        if reviewed_digest != draft.digest:
+            raise Conflict(
+                "The change, or the published policy, has changed since you looked. Review it again."
+            )
+        if not draft.unpublished:
+            raise Conflict("There is nothing to approve.")
+        draft.valid_policy()
+        draft.change.approver = actor.name
+        draft.change.save(update_fields=["approver"])
+        audit.record(
+            actor, "change.approve", str(draft.change), f"{draft.change.heading}; digest {draft.digest}"
+        )
+        return draft
+
+
+def check(actor: Actor, change: Change | None, override_reason: str) -> str:
+    """Raise unless the actor may publish now. Return the override's reason if one was needed.
+
+    `change` is None for a file or a rollback, which nobody can have approved.
+    """
+    if actor.name == COMMAND_LINE.name or (change and change.approver):
+        return ""
+    if not (is_required() and (is_person(actor.name) or (change and lacks_approval(change)))):
+        return ""
+    if reason := override_reason.strip():
+        require_role(actor, Role.ADMIN, "publish without approval")
+        return reason
+    advice = f"Ask another editor to approve {change}" if change else "Propose it as a change"
+    raise NeedsApproval(
+        f"This needs a second person's approval. {advice}, or have an admin override with a reason."
+    )
+
+
+def void_overlapping(published: Edits) -> None:
+    """Void the approval of each change that edits a part which a new revision has edited too.
+
+    The merge of the two is not what the approver saw.
+    """
+    touched = _touched(published)
+    for change in Change.objects.exclude(approver=""):
+        if touched & _touched(change.read_edits()):
+            Change.objects.filter(pk=change.pk).update(approver="")
+
+
+def _touched(edits: Edits) -> set[Key]:
+    """Placement rules count as one part, because what each does depends on those before it."""
+    keys = {key for key in edits.parts if key[0] != "rule"}
+    has_rules = len(keys) < len(edits.parts) or any(kind == "rule" for _, kind in edits.order)
+    return keys | {("rule", 0)} if has_rules else keys

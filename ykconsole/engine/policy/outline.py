@@ -1,0 +1,234 @@
+"""A policy taken apart into overrides, patterns, partitions, rules and queues, each with a lasting id.
+
+The document has no ids. They are what lets a link, an open form or a merge follow a renamed or moved part.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ykconsole.engine.policy import document
+from ykconsole.engine.policy.document import Policy, canonical_policy
+from ykconsole.engine.queues import model as scheduler
+from ykconsole.engine.queues.tree import declares_root
+
+Kind = Literal["routing", "identity", "scheduler", "override", "pattern", "partition", "rule", "queue"]
+Key = tuple[Kind, int]
+Group = tuple[Key | None, Kind]  # the parts of one kind that have one parent
+
+ROUTING: Key = ("routing", 0)
+IDENTITY: Key = ("identity", 0)
+SCHEDULER: Key = ("scheduler", 0)
+ROOT = scheduler.QueueConfig(name="root")
+
+VALUE_TYPES: dict[Kind, type[Struct]] = {
+    "routing": document.Routing,
+    "identity": document.Identity,
+    "scheduler": scheduler.SchedulerConfig,
+    "override": document.OverrideSpec,
+    "pattern": document.NamespacePatternSpec,
+    "partition": scheduler.PartitionConfig,
+    "rule": scheduler.PlacementRuleConfig,
+    "queue": scheduler.QueueConfig,
+}
+# The keys of a part that hold other parts.
+NESTED: dict[Kind, tuple[str, ...]] = {"partition": ("queues", "placementrules"), "queue": ("queues",)}
+NOUNS: dict[Kind, str] = {kind: kind for kind in VALUE_TYPES} | {
+    "scheduler": "scheduler section",
+    "pattern": "namespace pattern",
+    "rule": "placement rule",
+}
+
+
+class Part(Struct, frozen=True, gc=False, array_like=True):
+    """`value` is as in the document, but without the parts below it. A root's parent is its partition."""
+
+    value: Any
+    parent: Key | None = None
+    implicit: bool = False  # a root that the document omits and the scheduler adds
+
+
+class Edits(NamedTuple):
+    """What differs from another outline."""
+
+    parts: dict[Key, Part | None]  # None for a removed part
+    order: dict[Group, tuple[Key, ...]]
+
+
+def is_root(queues: Iterable[scheduler.QueueConfig]) -> bool:
+    """Return whether this top level of a partition consists of an explicit root queue."""
+    return declares_root(scheduler.PartitionConfig(queues=tuple(queues)))
+
+
+def natural_key(kind: Kind, part: Part) -> tuple[object, ...]:
+    """Return what identifies a part in a file. A rule has no name, so it is known by its whole content."""
+    value = part.value
+    name = value if kind == "rule" else (value.list, value.pattern) if kind == "pattern" else value.name
+    return kind, part.parent, name
+
+
+class Outline:
+    """Never changed once it is built: an edit returns a new one."""
+
+    def __init__(self, parts: dict[Key, Part], order: dict[Group, tuple[Key, ...]]) -> None:
+        self.parts, self.order = parts, order
+
+    @classmethod
+    def with_ids(cls, policy: Policy, ids: Iterable[int]) -> "Outline":
+        """Return the outline whose `policy` and `ids` are these."""
+        remaining = iter(ids)
+        return _take_apart(policy, lambda kind, part: next(remaining))
+
+    @classmethod
+    def like(cls, policy: Policy, known: Iterable["Outline"], new_ids: Iterator[int]) -> "Outline":
+        """Return the policy's outline. A part keeps the id of the first known one with its natural key."""
+        ids: dict[tuple[object, ...], list[int]] = defaultdict(list)
+        seen = {ROUTING, IDENTITY, SCHEDULER}
+        for outline in known:
+            for key, part in outline.parts.items():
+                if key not in seen:
+                    ids[natural_key(key[0], part)].append(key[1])
+            seen.update(outline.parts)
+
+        def id_of(kind: Kind, part: Part) -> int:
+            found = ids.get(natural_key(kind, part))
+            return found.pop(0) if found else next(new_ids)
+
+        return _take_apart(policy, id_of)
+
+    def children(self, parent: Key | None, kind: Kind) -> tuple[Key, ...]:
+        return self.order.get((parent, kind), ())
+
+    def below(self, key: Key) -> list[Key]:
+        """Return the parts below this one, each after its parent."""
+        found = [*self.children(key, "partition"), *self.children(key, "rule"), *self.children(key, "queue")]
+        return [each for child in found for each in (child, *self.below(child))]
+
+    def lineage(self, key: Key) -> list[Key]:
+        """Return the parts from the top down to this one."""
+        keys = [key]
+        while parent := self.parts[keys[-1]].parent:
+            keys.append(parent)
+        return keys[::-1]
+
+    def position(self, key: Key) -> int:
+        return self.children(self.parts[key].parent, key[0]).index(key)
+
+    def name(self, key: Key) -> str:
+        kind, value = key[0], self.parts[key].value
+        if kind == "queue":
+            return ".".join(self.parts[each].value.name for each in self.lineage(key) if each[0] == "queue")
+        if kind == "rule":
+            return f"{self.position(key) + 1} ({value.name})"
+        if kind == "partition":
+            return value.name or "default"
+        return getattr(value, "name" if kind == "override" else "pattern", "")
+
+    def label(self, key: Key) -> str:
+        """Return the part as people name it, such as `queue root.batch`."""
+        return f"{NOUNS[key[0]]} {self.name(key)}".rstrip()
+
+    def listed(self, kind: Kind) -> list[Key]:
+        """Return the parts of one kind, in the document's order."""
+        if kind == "override":
+            return sorted(self.children(None, kind), key=lambda key: self.parts[key].value.priority)
+        if kind == "pattern":
+            return sorted(self.children(None, kind), key=lambda key: natural_key(kind, self.parts[key]))
+        partitions = self.children(SCHEDULER, "partition")
+        if kind == "partition":
+            return list(partitions)
+        if kind == "rule":
+            return [key for partition in partitions for key in self.children(partition, kind)]
+        return [key for key in self.below(SCHEDULER) if key[0] == kind]
+
+    @property
+    def ids(self) -> list[int]:
+        return [key[1] for key in (*self.listed("override"), *self.listed("pattern"), *self.below(SCHEDULER))]
+
+    @cached_property
+    def policy(self) -> Policy:
+        partitions = tuple(map(self._partition, self.children(SCHEDULER, "partition")))
+        return canonical_policy(
+            Policy(
+                overrides=self._values(self.children(None, "override")),
+                namespace_patterns=self._values(self.children(None, "pattern")),
+                routing=self.parts[ROUTING].value,
+                identity=self.parts[IDENTITY].value,
+                scheduler=scheduler.SchedulerConfig(partitions=partitions)
+                if SCHEDULER in self.parts
+                else None,
+            )
+        )
+
+    def _values(self, keys: Iterable[Key]) -> tuple[Any, ...]:
+        return tuple(self.parts[key].value for key in keys)
+
+    def _partition(self, key: Key) -> Any:
+        value, rules = self.parts[key].value, self._values(self.children(key, "rule"))
+        queues = tuple(map(self._queue, self.top_level(key)))
+        return replace(value, placementrules=rules, queues=queues or value.queues)
+
+    def _queue(self, key: Key) -> Any:
+        value, children = self.parts[key].value, self.order.get((key, "queue"))
+        return replace(value, queues=tuple(map(self._queue, children))) if children else value
+
+    def top_level(self, partition: Key) -> tuple[Key, ...]:
+        """Return the queues at the top of the document: the root, or the children of an implicit one."""
+        roots = self.children(partition, "queue")
+        root, below = self.parts[roots[0]], self.children(roots[0], "queue")
+        return below if root.implicit and root.value == ROOT and not is_root(self._values(below)) else roots
+
+    def edits_since(self, base: "Outline") -> Edits:
+        parts: dict[Key, Part | None] = {
+            key: part for key, part in self.parts.items() if base.parts.get(key) != part
+        }
+        parts |= {key: None for key in base.parts if key not in self.parts}
+        groups = (
+            group for group in base.order | self.order if self.children(*group) != base.children(*group)
+        )
+        return Edits(parts, {group: self.children(*group) for group in groups})
+
+    def with_edits(self, edits: Edits) -> "Outline":
+        parts = self.parts.copy()
+        for key, part in edits.parts.items():
+            if part is None:
+                parts.pop(key, None)
+            else:
+                parts[key] = part
+        return Outline(parts, self.order | edits.order)
+
+
+def _take_apart(policy: Policy, id_of: Callable[[Kind, Part], int]) -> Outline:
+    policy = canonical_policy(policy)
+    parts = {ROUTING: Part(policy.routing), IDENTITY: Part(policy.identity)}
+    order: dict[Group, list[Key]] = defaultdict(list)
+
+    def add(kind: Kind, part: Part) -> Key:
+        key = kind, id_of(kind, part)
+        parts[key] = part
+        order[part.parent, kind].append(key)
+        return key
+
+    def add_queue(queue: scheduler.QueueConfig, parent: Key, implicit: bool = False) -> None:
+        key = add("queue", Part(replace(queue, queues=()) if queue.queues else queue, parent, implicit))
+        for child in queue.queues:
+            add_queue(child, key)
+
+    for override in policy.overrides:
+        add("override", Part(override))
+    for pattern in policy.namespace_patterns:
+        add("pattern", Part(pattern))
+    if policy.scheduler is not None:
+        parts[SCHEDULER] = Part(scheduler.SchedulerConfig())
+        for partition in policy.scheduler.partitions:
+            # `queues` stays None if the document has no such key.
+            bare = replace(partition, placementrules=(), queues=None if partition.queues is None else ())
+            key, top = add("partition", Part(bare, SCHEDULER)), partition.queues or ()
+            for rule in partition.placementrules:
+                add("rule", Part(rule, key))
+            add_queue(top[0] if is_root(top) else replace(ROOT, queues=top), key, implicit=not is_root(top))
+    return Outline(parts, {group: tuple(keys) for group, keys in order.items()})
