@@ -43,7 +43,7 @@ class Adoption(Struct):
 
 
 def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = False) -> Adoption:
-    """Merge the cluster's current settings into the draft. Nothing is published or delivered."""
+    """Merge the cluster's current settings into the actor's draft. Nothing is published or delivered."""
     require_role(actor, Role.ADMIN, "adopt a cluster")
     namespace = environment.deployment.yunikorn_namespace
     try:
@@ -68,7 +68,7 @@ def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = 
         queues = parse_queues(live.text)
 
     with draft.locked():
-        before = draft.read_draft()
+        before = draft.open_draft(actor).policy
         policy = upstream.with_admission_settings(before, usable_keys)
         policy = with_overrides(policy if cro is None else upstream.with_cro(policy, cro), namespaced)
         if live.source and queues is not None:

@@ -2,12 +2,12 @@
 
 from rest_framework import serializers
 
-from ykconsole.common.api.query import Query
 from ykconsole.engine.policy_tests.cases import MAX_NAME_LENGTH
 from ykconsole.explain.forms import POLICIES
+from ykconsole.policy.api.schemas import ChangeQuery
 
 
-class ExplainQuery(Query):
+class ExplainQuery(ChangeQuery):
     user = serializers.CharField(
         default="",
         max_length=1000,

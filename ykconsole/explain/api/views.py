@@ -15,7 +15,7 @@ from ykconsole.engine.forecast.explain import Explanation
 from ykconsole.engine.yaml.manifests import Manifest, read_workload
 from ykconsole.explain.api.schemas import CaseQuery, ExplainQuery
 from ykconsole.explain.live import explain_live, live_case
-from ykconsole.policy.draft import read_valid_draft
+from ykconsole.policy.draft import Draft, requested_draft
 from ykconsole.policy.published import published_policy
 
 WORKLOAD_BODIES = {"application/json": {"type": "object"}, "application/yaml": {"type": "string"}}
@@ -31,8 +31,8 @@ class ExplainApiView(APIView):
     def post(self, request: Request) -> Response:
         """What would happen to the workloads in the body. It may also hold their Namespace and its limits."""
         query, manifests = validated_query(request), _manifests_of(request)
-        is_draft = query["policy"] == "draft"
-        return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], is_draft))
+        draft = _draft_of(request)
+        return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], draft))
 
 
 class CaseApiView(ExplainApiView):
@@ -43,7 +43,7 @@ class CaseApiView(ExplainApiView):
     def post(self, request: Request) -> Response:
         """The same input as a file for `ykconsole test`, which expects what the policy does to it."""
         query, manifests = validated_query(request), _manifests_of(request)
-        policy = read_valid_draft() if query["policy"] == "draft" else published_policy()
+        policy = draft.valid_policy() if (draft := _draft_of(request)) else published_policy()
         return Response(
             live_case(manifests, policy, query["user"], query["group"], query["namespace"], query["name"])
         )
@@ -54,3 +54,8 @@ def _manifests_of(request: Request) -> list[Manifest]:
     if others:
         raise ParseError("Send one file.")
     return read_workload(*file)
+
+
+def _draft_of(request: Request) -> Draft | None:
+    query = validated_query(request)
+    return requested_draft(request) if query["policy"] == "draft" or "change" in query else None
