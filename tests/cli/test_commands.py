@@ -130,9 +130,9 @@ def test_unpublished_edits_are_not_lost_by_accident(db):
     run("apply", QUEUES, "--draft")
     run("apply", CRO, "--draft")
     assert (exported(), set(exported("--draft"))) == ({}, {"overrides", "scheduler"})
-    for words in ([], ["--draft"]):
-        assert "--discard-draft" in run("apply", "-", *words, input=ROUTING, status=1).stderr
-    assert "scheduler" in exported("--draft")
+    assert "--discard-draft" in run("apply", "-", "--draft", input=ROUTING, status=1).stderr
+    run("apply", "-", input=ROUTING)
+    assert set(exported("--draft")) == {"routing", "overrides", "scheduler"}
     run("apply", "-", input=ROUTING, YKCONSOLE_DISCARD_DRAFT="true")
     assert exported() == exported("--draft") == ROUTING["spec"]
 

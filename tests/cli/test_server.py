@@ -1,6 +1,7 @@
 """The commands with --server: against a real console, and against what may stand in front of one."""
 
 import json
+import re
 import ssl
 import subprocess
 import sys
@@ -12,9 +13,11 @@ import pytest
 from django.db import transaction
 
 from tests.cli.test_commands import CRO, POD, POLICY, QUEUES, ROUTING, run
+from tests.support.accounts import user_with
 from tests.support.processes import ROOT, free_port
 from webhook.tls.certificates import issue, new_authority
 from ykconsole.accounts.models import AuditEntry, Token, User
+from ykconsole.accounts.roles import Actor
 from ykconsole.accounts.tokens import create_token
 from ykconsole.clients import console_http
 from ykconsole.clients.console import FILES_MEDIA_TYPE
@@ -88,6 +91,61 @@ def test_the_tokens_role_decides(remote, client):
     assert Token.objects.values_list("user", "expires_at").get(prefix=secret[:9]) == (None, None)
     assert client.login(username="admin", password=remote("reset-password").stdout.strip())
     assert AuditEntry.objects.get(action="user.create").actor == "token:pipeline"
+
+
+@pytest.fixture
+def person(live_server):
+    """Run a command with a token of the user who is named after this role."""
+
+    def run_as(role, *words, **options):
+        secret = create_token("own", role, actor=Actor(role, role, user_id=user_with(role).pk))[1]
+        return run(*words, "--server", live_server.url, "--token", secret, **options)
+
+    return run_as
+
+
+def change_in(result):
+    return re.search(r"change (\d+)\. Nothing is published", result.stdout)[1]
+
+
+def test_each_caller_has_their_own_change_and_can_read_another(person, remote):
+    number = change_in(person("editor", "apply", POLICY, "--draft"))
+    assert change_in(remote("apply", CRO, "--draft")) != number
+    assert change_in(person("editor", "apply", QUEUES, "--change", number)) == number
+    assert "sandbox" in person("viewer", "export", "--change", number).stdout
+    assert "sandbox" not in remote("export", "--draft").stdout
+    for words in [], ["--save-case", "-"]:
+        assert "root.analytics.reports" in person("viewer", "explain", POD, "--change", number, *words).stdout
+    assert "Take it over" in remote("apply", QUEUES, "--change", number, status=1).stderr
+    assert "no open change 999" in remote("export", "--change", 999, status=1).stderr
+
+    remote("apply", "-", input=ROUTING)
+    assert "sandbox" not in remote("export").stdout
+    assert "sandbox" in person("editor", "export", "--draft").stdout
+
+
+def test_a_person_is_told_how_to_get_approval_and_a_pipeline_needs_none(person, remote, api_as):
+    admin = api_as("admin")
+    admin.put("/api/v1/approval", {"required": True})
+    remote("apply", POLICY)
+    for words in ["apply", QUEUES], ["apply", QUEUES, "--fail-on", "harmful"]:
+        assert "add --draft" in person("editor", *words, status=1).stderr
+    assert "admin role" in person("editor", "apply", QUEUES, "--override-reason", "now", status=1).stderr
+
+    path = f"/api/v1/changes/{change_in(person('editor', 'apply', QUEUES, '--draft'))}"
+    assert "Ask another editor" in person("editor", "apply", QUEUES, status=1).stderr
+    admin.post(f"{path}/approve", {"digest": admin.get(path).json()["digest"]})
+    assert person("editor", "apply", QUEUES).stdout == "Published revision 2.\n"
+
+    assert "second person's approval" in person("editor", "rollback", 1, status=1).stderr
+    proposed = change_in(person("editor", "rollback", 1, "--draft"))
+    assert remote("export", "--change", proposed).stdout == remote("export", "--revision", 1).stdout
+    person("admin", "rollback", 1, "--override-reason", "Outage")
+    assert list(Revision.objects.order_by("number").values_list("approver", "override_reason")) == [
+        ("", ""),
+        ("admin", ""),
+        ("", "Outage"),
+    ]
 
 
 def test_a_wrong_token_is_refused_without_being_shown(live_server):

@@ -21,6 +21,10 @@ from ykconsole.config.garbage_collection import tune_for_throughput
 ADVICE = {
     "unpublished_edits": "To discard, add --discard-draft.",
     "disruptive": "To go ahead, add --allow-disruption.",
+    "needs_approval": (
+        "To propose it, add --draft. Once it is approved, publish it in the console, or apply the same files "
+        "again. An admin can add --override-reason. A service token needs no approval."
+    ),
     "precondition_failed": "Someone has published since the verdict was reached. Run the command again.",
     "nothing_to_adopt": "If YuniKorn runs elsewhere, ykconsole needs --yunikorn-namespace.",
 }
@@ -38,7 +42,7 @@ def _user_message(error: Exception) -> str | None:
         case BrokenPipeError():  # Click ends quietly on this, as in `ykconsole export | head`
             return None
         case ConsoleError():
-            return f"{error} {ADVICE.get(error.code, '')}".rstrip()
+            return f"{error}\n{ADVICE.get(error.code, '')}".rstrip()
         case Invalid() | OSError():
             return str(error)
 

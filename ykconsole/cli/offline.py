@@ -28,7 +28,8 @@ def validate(files: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("file", type=options.FILE)
 @option("--policy", multiple=True, type=options.FILE, help="Work offline, from these files in order.")
-@option("--draft", is_flag=True, help="Use the draft instead of the published policy.")
+@option("--draft", is_flag=True, help="Use your own open change instead of the published policy.")
+@options.change
 @option("--user", default="", help="Who submits it. By default an exported object's owner, or `user`.")
 @option("--group", multiple=True, help="A group of that user.")
 @option(
@@ -51,6 +52,7 @@ def explain(
     file: str,
     policy: tuple[str, ...],
     draft: bool,
+    change: int | None,
     user: str,
     group: tuple[str, ...],
     pod_namespace: str | None,
@@ -69,8 +71,8 @@ def explain(
     from ykconsole.engine.policy_tests.saving import as_case
     from ykconsole.engine.yaml.manifests import read_workload
 
-    if policy and draft:
-        raise click.UsageError("give --policy or --draft, not both")
+    if policy and (draft or change):
+        raise click.UsageError(f"give --policy or {'--draft' if draft else '--change'}, not both")
     if case_name and not save_case:
         raise click.UsageError("--case-name needs --save-case")
     subject, *sources = options.read_files([file, *policy])
@@ -91,7 +93,13 @@ def explain(
         body = msgspec.json.encode(explanation)
     else:
         console = connect()
-        query = {"user": user, "group": group, "namespace": namespace, "policy": draft and "draft"}
+        query: dict[str, object] = {
+            "user": user,
+            "group": group,
+            "namespace": namespace,
+            "policy": draft and "draft",
+        }
+        query["change"] = change
         body = console.fetch("POST", "explain", query, files=[subject])
         explanation = console.decode(body, engine.Explanation)
         if save_case:

@@ -80,7 +80,11 @@ cluster = together(
     setting("--yunikorn-namespace", type=namespace_name, metavar="NAME", help="[default: yunikorn]"),
 )
 message = option("-m", "--message", default="", help="Why, for the history.")
-discard_draft = option("--discard-draft", is_flag=True, help="Go ahead even if unpublished edits are lost.")
+discard_draft = option("--discard-draft", is_flag=True, help="Give up your own unpublished edits.")
+change = option("--change", type=click.IntRange(1), metavar="ID", help="As --draft, for this open change.")
+override_reason = option(
+    "--override-reason", default="", metavar="TEXT", help="For an admin: why to publish without approval."
+)
 allow_disruption = option(
     "--allow-disruption", is_flag=True, help="Go ahead even if running pods are killed."
 )

@@ -35,19 +35,23 @@ class VerdictFailed(click.ClickException):
 
 @click.command()
 @options.files
-@option("--draft", is_flag=True, help="Change the draft and publish nothing.")
+@option("--draft", is_flag=True, help="Edit your own open change, and publish nothing.")
+@options.change
 @options.message
 @options.discard_draft
 @options.allow_disruption
+@options.override_reason
 @fail_on_option
 @wait_options
 @target_options
 def apply(
     files: tuple[str, ...],
     draft: bool,
+    change: int | None,
     message: str,
     discard_draft: bool,
     allow_disruption: bool,
+    override_reason: str,
     fail_on: str | None,
     wait: bool,
     timeout: float,
@@ -55,15 +59,17 @@ def apply(
     """Publish a Policy, OpenShift's overrides, a queues.yaml, or YuniKorn's ConfigMaps or Helm values."""
     from ykconsole.clients.console_replies import Comparison, Draft, Published
 
-    if draft and wait:
-        raise click.UsageError("--draft publishes nothing, so there is nothing to --wait for")
-    if draft and fail_on:
-        raise click.UsageError("--draft publishes nothing, so there is no verdict to --fail-on")
+    if draft := draft or bool(change):
+        _refuse_for_draft(wait=wait, fail_on=fail_on)
     sources, console = options.read_files(files), connect()
     if draft:
-        edits = {"edits": "discard" if discard_draft else "keep"}
-        options.warn(console.call("PUT", "draft", Draft, query=edits, files=sources).problems)
-        click.echo("Saved in the draft. Nothing is published.")
+        edits = {"edits": "discard" if discard_draft else "keep", "change": change}
+        saved = console.call("PUT", "draft", Draft, query=edits, files=sources)
+        options.warn(saved.problems)
+        if saved.clashes:
+            options.warn(["it clashes with a newer revision. Resolve that on the change's page"])
+        where = f"Saved in the draft, change {saved.change}" if saved.change else "No changes"
+        click.echo(f"{where}. Nothing is published.")
         return
     judged_against = ""
     if fail_on:
@@ -74,9 +80,18 @@ def apply(
         "message": message or f"Apply {', '.join(name for name, _ in sources)}"[:MAX_DEFAULT_MESSAGE_LENGTH],
         "discard_draft": discard_draft,
         "allow_disruption": allow_disruption,
+        "override_reason": override_reason,
     }
     published = console.call("PUT", "policy", Published, query=query, files=sources, if_match=judged_against)
     _report_outcome(console, published, wait, timeout)
+
+
+def _refuse_for_draft(**given: object) -> None:
+    if given.get("wait"):
+        raise click.UsageError("--draft publishes nothing, so there is nothing to --wait for")
+    for name, value in given.items():
+        if value:
+            raise click.UsageError(f"--{name.replace('_', '-')} has no effect with --draft")
 
 
 def _check_verdict(comparison: "Comparison", fail_on: str | None, detail: str = "") -> None:
@@ -86,22 +101,37 @@ def _check_verdict(comparison: "Comparison", fail_on: str | None, detail: str = 
 
 @click.command()
 @click.argument("number", metavar="N", type=REVISION)
+@option("--draft", is_flag=True, help="Propose it as a new change, and publish nothing.")
 @options.message
 @options.discard_draft
 @options.allow_disruption
+@options.override_reason
 @wait_options
 @target_options
 def rollback(
-    number: int, message: str, discard_draft: bool, allow_disruption: bool, wait: bool, timeout: float
+    number: int,
+    draft: bool,
+    message: str,
+    discard_draft: bool,
+    allow_disruption: bool,
+    override_reason: str,
+    wait: bool,
+    timeout: float,
 ) -> None:
     """Publish revision N again, as a new revision."""
-    from ykconsole.clients.console_replies import Published
+    from ykconsole.clients.console_replies import Change, Published
 
+    if draft:
+        _refuse_for_draft(wait=wait, discard_draft=discard_draft)
+        opened = connect().call("POST", "changes", Change, json={"rollbackTo": number, "title": message})
+        click.echo(f"Proposed as change {opened.id}. Nothing is published.")
+        return
     order = {
         "rollbackTo": number,
         "message": message,
         "discardDraft": discard_draft,
         "allowDisruption": allow_disruption,
+        "overrideReason": override_reason,
     }
     console = connect()
     _report_outcome(console, console.call("POST", "revisions", Published, json=order), wait, timeout)
@@ -180,14 +210,15 @@ def diff(files: tuple[str, ...], exit_code: bool, fail_on: str | None, output: s
 
 
 @click.command()
-@option("--draft", is_flag=True, help="Print the draft.")
+@option("--draft", is_flag=True, help="Print the policy as your own open change would make it.")
+@options.change
 @option("--revision", type=REVISION, metavar="N", help="Print an earlier revision.")
 @target_options
-def export(draft: bool, revision: int | None) -> None:
+def export(draft: bool, change: int | None, revision: int | None) -> None:
     """Print the published policy as YAML."""
-    if draft and revision:
-        raise click.UsageError("give --draft or --revision, not both")
-    query = {"published": not draft, "revision": revision}
+    if (draft or change) and revision:
+        raise click.UsageError(f"give {'--draft' if draft else '--change'} or --revision, not both")
+    query = {"published": not (draft or change), "change": change, "revision": revision}
     click.echo(connect().fetch("GET", "export", query, accept="application/yaml"), nl=False)
 
 

@@ -117,6 +117,8 @@ class ConsoleClient:
         except (ValueError, RecursionError):
             return error_type(self._transport.redact(self._describe_foreign(response, method)))
         message = "\n".join(map(str, refusal.errors)) or refusal.detail
+        if refusal.errors and response.status != HTTPStatus.BAD_REQUEST:
+            message = f"{refusal.detail}\n{message}"
         if response.status == HTTPStatus.UNAUTHORIZED:
             message = (
                 f"{self._transport.name} does not accept the token. It is unknown, expired or revoked, "

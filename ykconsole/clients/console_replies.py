@@ -24,7 +24,13 @@ class Published(Reply):
     warnings: list[Problem]
 
 
+class Change(Reply):
+    id: int
+
+
 class Draft(Reply):
+    change: int | None
+    clashes: list[object]
     problems: list[Problem]
 
 
