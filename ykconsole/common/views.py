@@ -44,6 +44,7 @@ class TableView(TemplateView):
     title = ""
     intro = ""
     columns: Sequence[Column] = ()
+    csv_columns: Sequence[Column] = ()  # only in the CSV export, after the others
     actions: Sequence[Action] = ()
     search_fields: Sequence[str] = ()  # fields of a queryset, or attributes of a list's rows
     filterset_class: Any = None  # django-filter's, for a queryset
@@ -51,6 +52,11 @@ class TableView(TemplateView):
     empty_text = ""  # tells the user what to do next
     refresh_seconds = 0
     page_size = 50
+    max_counted = 0  # for a very large table: the page says "more than" beyond this
+
+    @property
+    def is_csv(self) -> bool:
+        return self.request.GET.get("format") == "csv"
 
     def get_rows(self) -> Any:
         """Return a queryset or a list, in its default order."""
@@ -58,6 +64,9 @@ class TableView(TemplateView):
 
     def get_columns(self) -> Sequence[Column]:
         return self.columns
+
+    def get_csv_columns(self) -> Sequence[Column]:
+        return self.csv_columns
 
     def prepare(self, rows: list[Any]) -> None:
         """Fetch what the cells of these rows need, in one query. It is called for each page of rows."""
@@ -83,15 +92,16 @@ class TableView(TemplateView):
             rows = self.search(rows, text)
         sort = request.GET.get("sort", "")
         rows = _sort_rows(rows, columns, sort)
-        if request.GET.get("format") == "csv":
+        if self.is_csv:
             raise_on_errors(flatten_errors(filters.errors) if filters else ())
-            csv_columns = [column for column in columns if column.value]
+            csv_columns = [column for column in (*columns, *self.get_csv_columns()) if column.value]
             table = ([column.value_of(row) for column in csv_columns] for row in self._iter_prepared(rows))
             return csv_response(self.title, [column.label for column in csv_columns], table)
-        page = Paginator(rows, self.page_size).get_page(request.GET.get("page"))
+        page, is_count_complete = self._page(rows)
         self.prepare(page_rows := list(page))
         context = self.get_context_data(
             page=page,
+            is_count_complete=is_count_complete,
             rows=[[(column.render(row), column.numeric) for column in columns] for row in page_rows],
             headers=[_header(column, sort) for column in columns],
             filters=filters,
@@ -103,6 +113,17 @@ class TableView(TemplateView):
             ],
         )
         return self.render_to_response(context)
+
+    def _page(self, rows: Any) -> tuple[Any, bool]:
+        paginator, number = Paginator(rows, self.page_size), self.request.GET.get("page", "")
+        if not self.max_counted:
+            return paginator.get_page(number), True
+        # Counting one page further keeps every page reachable.
+        reached = int(number) if number.isascii() and number.isdecimal() and len(number) < 8 else 1
+        limit = max(self.max_counted, (reached + 1) * self.page_size)
+        count = rows[: limit + 1].count() if isinstance(rows, QuerySet) else rows.count(limit + 1)
+        vars(paginator)["count"] = min(count, limit)
+        return paginator.get_page(number), count <= limit
 
     def _iter_prepared(self, rows: Any) -> Iterator[Any]:
         source = rows.iterator(ROWS_PER_CHUNK) if isinstance(rows, QuerySet) else iter(rows)
@@ -123,7 +144,7 @@ def _sort_rows(rows: Any, columns: Sequence[Column], sort: str) -> Any:
     if column is None:
         return rows
     descending = sort.startswith("-")
-    if isinstance(rows, QuerySet):
+    if hasattr(rows, "order_by"):
         # The primary key breaks ties, so that no row appears on two pages.
         return rows.order_by(sort, "-pk" if descending else "pk")
     value_of = column.value_of

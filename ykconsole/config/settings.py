@@ -12,6 +12,7 @@ DEMO = env.get_bool("DEMO")
 REDIS_URL = env.get_str("REDIS_URL")
 PUBLIC_METRICS = env.get_bool("PUBLIC_METRICS")
 HISTORY_DAYS = env.get_int("HISTORY_DAYS", 30)
+HISTORY_MB = env.get_int("HISTORY_MB", 5120)
 AUDIT_DAYS = env.get_int("AUDIT_DAYS", 400)
 
 SECRET_KEY = env.secret_key(ENVIRONMENT.data_dir)

@@ -61,8 +61,8 @@ def webhook_summary(delivery: DeliveryStatus) -> WebhookSummary:
 
 
 def stuck_applications() -> QuerySet[Application]:
-    waited = Q(state_since__lt=timezone.now() - STUCK_AFTER)
-    return Application.objects.filter(WAITING, waited).order_by("state_since")
+    waited = Q(waiting_since__lt=timezone.now() - STUCK_AFTER)
+    return Application.objects.filter(WAITING, waited).order_by("waiting_since")
 
 
 def concerns(

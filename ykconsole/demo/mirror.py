@@ -34,7 +34,10 @@ from ykconsole.workloads.models import Pod, QueueSample, ResourceQuota, Source
 from ykconsole.workloads.observe import kinds
 from ykconsole.workloads.observe.admission_audit import AdmissionAuditor
 from ykconsole.workloads.observe.applications import SchedulerReading, reconcile
+from ykconsole.workloads.observe.archive import archive
+from ykconsole.workloads.observe.objects import Changes
 from ykconsole.workloads.observe.pod_object import PodObject
+from ykconsole.workloads.observe.pod_rows import Sighting
 from ykconsole.workloads.observe.pods import PodWriter
 from ykconsole.workloads.observe.upsert import batched, upsert
 from ykconsole.workloads.observe.usage import store_queues
@@ -65,7 +68,7 @@ def seed_mirror(now: datetime | None = None) -> None:
     for job in (*jobs.finished(), *jobs.CURRENT):
         submitted_at = now - timedelta(seconds=int(60 * job.age))
         pods = list(_pods(job, submitted_at, policy, number, namespaces))
-        writer.store(pods, (), now)
+        writer.store(Changes(pods), Sighting(now, now))
         if not job.listed or pods[0].spec.scheduler_name != SCHEDULER_NAME:
             continue
         app = report(job, pods, submitted_at)
@@ -75,7 +78,9 @@ def seed_mirror(now: datetime | None = None) -> None:
         later = submitted_at + timedelta(minutes=job.wait + job.lasted + 5)
         reconcile([app.id], SchedulerReading(later, _INSTANCE, endings={app.id: [app]}), idle)
         if job.outcome == "Completed":
-            writer.store((), [pod.metadata.uid for pod in pods], later)
+            uids = [pod.metadata.uid for pod in pods]
+            writer.store(Changes(deleted=uids), Sighting(later, later))
+            archive(uids, later, waits_for_queue=True)
 
     numbers = SampleNumbers(list(active.values()))
     app_ids = sorted(set(Pod.objects.filter(live=True).exclude(app_id="").values_list("app_id", flat=True)))
@@ -198,6 +203,9 @@ def _store_past_usage(root: CoreQueue, now: datetime) -> None:
             "max": queue.max_resource,
             "used": used,
             "peak": used,
+            "mean": used,
+            "peak_pending": {},
+            "mean_pending": {},
         }
         return [row, *(sample for rows in below for sample in rows)]
 

@@ -51,9 +51,9 @@ def queues_above_max() -> dict[str, QueueAboveMax]:
 def _newest_bypasses() -> dict[str, datetime]:
     """Return, for each queue, when a live pod in or below it last took resources with no check."""
     queue = Application.objects.filter(app_id=OuterRef("app_id"), latest=True).values("queue")[:1]
-    pods = Pod.objects.filter(BYPASSED).annotate(queue=Subquery(queue))
+    pods = Pod.objects.filter(BYPASSED).annotate(leaf=Subquery(queue))
     newest: dict[str, datetime] = {}
-    for leaf, at in pods.values_list("queue").annotate(Max("bypassed_at")):
+    for leaf, at in pods.values_list("leaf").annotate(Max("bypassed_at")):
         path = leaf
         while path:
             newest[path] = max(at, newest.get(path, at))

@@ -2,14 +2,15 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
+import msgspec
 from django.db import connection
-from django.db.models import Count, F, Q, QuerySet, Sum, TextField, Value
+from django.db.models import Count, F, Min, Q, QuerySet, Sum, TextField, Value
 from django.db.models.functions import Cast, Coalesce, NullIf
 from django.utils import timezone
 
@@ -36,8 +37,10 @@ from ykconsole.workloads.models import (
     Namespace,
     Node,
     Pod,
+    PodRecord,
     PriorityClass,
     SchedulerQueue,
+    SharedColumns,
     Source,
 )
 
@@ -179,7 +182,9 @@ class MirroredCluster(cluster.ClusterView, ExitStack):
         pods = self._replayable_pods().filter(Q() if namespaces is None else Q(namespace__in=namespaces))
         # In this order, the pods that a replay handles together lie together in memory.
         rows = self.enter_context(closing(_streamed(pods.order_by("namespace").values_list(*_POD_COLUMNS))))
-        return () if namespaces is not None and not namespaces else itertools.starmap(StoredPod, rows)
+        if namespaces is not None and not namespaces:
+            return ()
+        return itertools.chain(itertools.starmap(StoredPod, rows), _recently_deleted(namespaces))
 
     def running_in(self, queue: str) -> Sequence[StoredPod]:
         pods = Pod.objects.filter(ON_NODE, app_id__in=_in_queue(queue).values("app_id"), terminating=False)
@@ -205,6 +210,14 @@ class MirroredCluster(cluster.ClusterView, ExitStack):
             found.update(
                 texts.filter(Q(*mentions, _connector=Q.OR)).values_list("namespace", flat=True).distinct()
             )
+            origins = SharedColumns.objects.filter(
+                used_at__gte=timezone.now() - RECENT - SharedColumns.USE_INTERVAL
+            )
+            origins = origins.annotate(text=Cast("columns", TextField())).filter(
+                Q(*(Q(text__icontains=word) for word in words), _connector=Q.OR)
+            )
+            records = _recent_records().filter(origin__in=origins.values("hash"))
+            found.update(records.values_list("namespace", flat=True).distinct())
         return found
 
     def joined_namespaces(self) -> Iterable[Collection[str]]:
@@ -230,6 +243,34 @@ class MirroredCluster(cluster.ClusterView, ExitStack):
     def has_waiting_replicas(self, app_ids: Collection[str]) -> bool:
         owned = Q(*(Q(owner__startswith=f"{kind}/") for kind in CONTROLLERS), _connector=Q.OR)
         return Pod.objects.filter(owned, app_id__in=app_ids, node="", gone_at=None, live=True).exists()
+
+
+def _recent_records() -> QuerySet[PodRecord]:
+    return PodRecord.objects.filter(gone_at__gte=timezone.now() - RECENT).exclude(app_id="")
+
+
+def _recently_deleted(namespaces: Collection[str] | None) -> Iterator[StoredPod]:
+    """Yield enough of the deleted pods to place their applications again: one of those that are alike."""
+    records = _recent_records().filter(Q() if namespaces is None else Q(namespace__in=namespaces))
+    groups = records.values_list("namespace", "app_id", "origin").annotate(
+        first=Cast(Min("created_at"), TextField()),
+        a_name=Min("name"),
+        an_owner=Min("owner"),
+        a_uid=Min(Cast("uid", TextField())),
+    )
+    rows = list(groups.order_by("namespace"))
+    origins = {
+        key: (
+            *(msgspec.json.encode(columns[name]).decode() for name in ("labels", "annotations")),
+            columns["spec"],
+        )
+        for key, columns in SharedColumns.objects.filter(hash__in=records.values("origin")).values_list(
+            "hash", "columns"
+        )
+    }
+    for namespace, app_id, origin, created_at, name, owner, uid in rows:
+        if origin in origins:
+            yield StoredPod(uid, namespace, name, owner, app_id, created_at, False, 0, 0, *origins[origin])
 
 
 def _streamed(rows: QuerySet[Pod, Any]) -> Generator[tuple[Any, ...], None, None]:

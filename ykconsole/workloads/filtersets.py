@@ -5,15 +5,33 @@ from typing import Any
 import django_filters
 from django.db.models import Q, QuerySet
 
+from ykconsole.common.search import filter_by_text
 from ykconsole.engine.applications.admission_audit import ESCAPE_TEXTS
 from ykconsole.engine.applications.lifecycle import ApplicationState
+from ykconsole.engine.applications.outcomes import EVICTED, Outcome
+from ykconsole.engine.applications.preemptions import PreemptionCause
 from ykconsole.engine.applications.reasons import CAUSE_LABELS
 from ykconsole.workloads.bypasses import JOINED
-from ykconsole.workloads.models import BYPASSED, OVERRIDDEN, WAITING, Application, Pod, SchedulerQueue
+from ykconsole.workloads.models import (
+    BYPASSED,
+    OOM_KILLED,
+    OVERRIDDEN,
+    UNSUCCESSFUL,
+    WAITING,
+    Application,
+    Pod,
+    Preemption,
+    SchedulerQueue,
+)
+from ykconsole.workloads.pod_list import PodList
 
 Rows = QuerySet[Any]
 
 MAX_PODS_SEARCHED = 500
+# No index finds a part of an id, so only this many of the newest runs are searched for one.
+MAX_RUNS_SCANNED = 100_000
+PREEMPTION_SEARCH_FIELDS = ("name", "namespace", "app_id", "taker_app_id", "taker_name")
+_OUTCOME_LABELS = {outcome: outcome.capitalize() for outcome in Outcome}
 
 APPLICATION_PRESETS = {
     "active": ("Not finished", Q(finished_at=None)),
@@ -28,6 +46,8 @@ POD_PRESETS = {
     "joined": ("In another namespace's application", JOINED),
     "bypassed": ("Bypassed their queue's check", BYPASSED),
     "overridden": ("Live and overridden", OVERRIDDEN),
+    "oom-killed": ("Ran out of memory", OOM_KILLED),
+    "evicted": ("Evicted", UNSUCCESSFUL & Q(outcome=Outcome.FAILED, end_reason=EVICTED)),
     "ended": ("Ended or deleted", Q(live=False)),
 }
 QUEUE_PRESETS = {"above-max": ("Above their maximum", Q(above_max=True))}
@@ -54,15 +74,26 @@ def _pods_in_queue(rows: Rows, _: str, path: str) -> Rows:
 
 
 def search_applications(rows: Rows, words: str) -> Rows:
-    ids_of_matching_pods = Pod.objects.filter(_pod_name_matches(words)).values_list("app_id", flat=True)[
-        :MAX_PODS_SEARCHED
-    ]
+    pods = PodList.of_all().filter(_pod_name_matches(words))
+    app_ids = {
+        app_id
+        for part in (pods.mirrored, pods.deleted)
+        for app_id in part.values_list("app_id", flat=True)[:MAX_PODS_SEARCHED]
+    }
+    scanned = Q(pk__gt=_oldest_scanned_run()) | Q(finished_at=None)
     return rows.filter(
-        Q(app_id__icontains=words) | Q(app_id__in=set(ids_of_matching_pods)) | _in_namespace(words.lower())
+        (scanned & Q(app_id__icontains=words))
+        | Q(app_id__in={words, *app_ids})
+        | _in_namespace(words.lower())
     )
 
 
-def search_pods(rows: Rows, words: str) -> Rows:
+def _oldest_scanned_run() -> int:
+    keys = Application.objects.order_by("-pk").values_list("pk", flat=True)
+    return next(iter(keys[MAX_RUNS_SCANNED : MAX_RUNS_SCANNED + 1]), 0)
+
+
+def search_pods(rows: Any, words: str) -> Any:
     """Filter pods by name, namespace, application id or UID.
 
     The table is large, so each of these conditions must be able to use an index.
@@ -94,6 +125,7 @@ def _preset_filter(presets: dict[str, tuple[str, Q]]) -> Any:
 class ApplicationFilterSet(django_filters.FilterSet):  # type: ignore[misc]
     show = _preset_filter(APPLICATION_PRESETS)
     state = _choice_filter({state: state.value for state in ApplicationState}, "State")
+    outcome = _choice_filter(_OUTCOME_LABELS, "Outcome")
     reason = _choice_filter(CAUSE_LABELS, "Reason")
     queue = django_filters.CharFilter(
         label="Queue",
@@ -119,6 +151,7 @@ class ApplicationApiFilterSet(ApplicationFilterSet):
 
 class PodFilterSet(django_filters.FilterSet):  # type: ignore[misc]
     show = _preset_filter(POD_PRESETS)
+    outcome = _choice_filter(_OUTCOME_LABELS, "Outcome")
     escape = _choice_filter({escape: label for escape, (label, _) in ESCAPE_TEXTS.items()}, "Got past by")
     namespace = django_filters.CharFilter(label="Namespace")
     queue = django_filters.CharFilter(
@@ -129,6 +162,9 @@ class PodFilterSet(django_filters.FilterSet):  # type: ignore[misc]
     class Meta:
         model = Pod
         fields: list[str] = []
+
+    def filter_queryset(self, queryset: PodList) -> PodList:
+        return queryset.apply(super().filter_queryset)
 
 
 class PodApiFilterSet(PodFilterSet):
@@ -144,6 +180,33 @@ class PendingPodApiFilterSet(django_filters.FilterSet):  # type: ignore[misc]
     class Meta:
         model = Pod
         fields: list[str] = []
+
+
+class PreemptionFilterSet(django_filters.FilterSet):  # type: ignore[misc]
+    cause = _choice_filter(
+        {PreemptionCause.DEMAND: "Another pod's demand", PreemptionCause.QUOTA: "A lowered maximum"}, "Cause"
+    )
+    queue = django_filters.CharFilter(
+        label="Queue",
+        method=lambda rows, _, path: rows.filter(in_queue_subtree("queue", path.lower())),
+        help_text="The victim's queue, or one above it.",
+    )
+    namespace = django_filters.CharFilter(label="Namespace", help_text="The victim's.")
+    revision = django_filters.NumberFilter(
+        label="Revision", min_value=1, max_value=2**31 - 1, decimal_places=0
+    )
+
+    class Meta:
+        model = Preemption
+        fields: list[str] = []
+
+
+class PreemptionApiFilterSet(PreemptionFilterSet):
+    q = _search_filter(
+        lambda rows, words: filter_by_text(rows, PREEMPTION_SEARCH_FIELDS, words),
+        "Part of a pod's name, a namespace or an application id.",
+    )
+    applicationId = django_filters.CharFilter("app_id", help_text="The victim's.")
 
 
 class QueueUsageFilterSet(django_filters.FilterSet):  # type: ignore[misc]

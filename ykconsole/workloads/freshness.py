@@ -1,15 +1,16 @@
 """Which parts of the mirror are stale or set aside, and since when."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import Count, Min
+from django.utils import timezone
 from msgspec import Struct
 
 from ykconsole.common import html
 from ykconsole.workloads import mirror
-from ykconsole.workloads.models import ItemKind, SetAsideItem, Source
+from ykconsole.workloads.models import HistorySize, ItemKind, SetAsideItem, Source
 
 ITEMS_SHOWN = 5
 
@@ -101,3 +102,14 @@ def freshness() -> Freshness:
 def freshness_of(sources: Mapping[str, Source]) -> Freshness:
     stale = [StaleSource(s.name, s.fresh_at, s.error) for s in sources.values() if s.stale]
     return Freshness(Source.PODS in sources, stale, set_aside_summary())
+
+
+def shortened_history() -> datetime | None:
+    """Return the time before which the storage budget has dropped detail that would otherwise be kept."""
+    dropped_before = HistorySize.objects.values_list("dropped_before", flat=True).first()
+    days = settings.HISTORY_DAYS
+    return (
+        dropped_before
+        if dropped_before and (not days or timezone.now() - dropped_before < timedelta(days))
+        else None
+    )

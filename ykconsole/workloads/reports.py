@@ -4,18 +4,20 @@ from collections import Counter
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, F, FloatField, OuterRef, Q, QuerySet, Subquery, Sum, Value
-from django.db.models.functions import Cast, Coalesce
-from msgspec import Struct
+from django.db.models import Count, FloatField, Q, QuerySet, Sum
+from django.db.models.functions import Cast
+from msgspec import Struct, structs
 
 from ykconsole.engine.admission.overrides.sizes import Sizes, sizes_of
 from ykconsole.engine.applications.admission_audit import Escape
 from ykconsole.engine.applications.lifecycle import ApplicationState
 from ykconsole.engine.applications.pods import SHIM_FAILURES
 from ykconsole.engine.applications.reasons import Reason, reason_of_pod
-from ykconsole.engine.k8s.resources import containers_of
+from ykconsole.engine.k8s.limit_ranger import LIMIT_RANGER_ANNOTATION, defaulted_values
+from ykconsole.engine.k8s.resources import NO_RESOURCES, RESOURCES, containers_of
 from ykconsole.workloads.bypasses import JOINED
 from ykconsole.workloads.models import FREEING, WAITING, Application, Pod
+from ykconsole.workloads.pod_list import PodList, with_application
 
 
 class WorkloadCounts(Struct):
@@ -42,9 +44,17 @@ class FreedTotals(Struct):
 
 
 class ContainerSizes(Struct):
+    """As submitted, after a LimitRange's defaults, after our override, and after any resize.
+
+    `other` has its requests for all other resources, which none of those steps is taken to change.
+    """
+
     name: str
     submitted: Sizes
+    defaulted: Sizes
+    admitted: Sizes
     now: Sizes
+    other: dict[str, str]
 
 
 def summary() -> WorkloadCounts:
@@ -76,8 +86,8 @@ def _freed_columns() -> dict[str, Any]:
 
     return {
         "pods": Count("*"),
-        "freed_cpu": total(F("original_cpu") - F("cpu")),
-        "freed_memory": total(F("original_memory") - F("memory")),
+        "less_cpu": total("freed_cpu"),
+        "less_memory": total("freed_memory"),
         "asked_cpu": total("original_cpu"),
         "asked_memory": total("original_memory"),
     }
@@ -85,7 +95,7 @@ def _freed_columns() -> dict[str, Any]:
 
 def to_freed_totals(row: dict[str, Any]) -> FreedTotals:
     return FreedTotals(
-        *(int(row[name]) for name in ("pods", "freed_cpu", "freed_memory", "asked_cpu", "asked_memory"))
+        *(int(row[name]) for name in ("pods", "less_cpu", "less_memory", "asked_cpu", "asked_memory"))
     )
 
 
@@ -96,17 +106,7 @@ def freed() -> FreedTotals:
 def freed_by(*columns: str) -> list[dict[str, Any]]:
     """Return the freed requests grouped by `columns`, most CPU first. See `to_freed_totals`."""
     rows = Pod.objects.filter(FREEING).values(*columns).annotate(**_freed_columns())
-    return list(rows.order_by("-freed_cpu", *columns))
-
-
-def with_application(pods: QuerySet[Pod]) -> QuerySet[Pod]:
-    """Annotate each pod with the fields of its latest application that `reason_of` needs, and `joined`."""
-    latest = Application.objects.filter(app_id=OuterRef("app_id"), latest=True)
-    pk, state, reasons = (Subquery(latest.values(column)[:1]) for column in ("pk", "state", "reasons"))
-    reasons_or_none = Coalesce(reasons, Value("[]"), output_field=Application._meta.get_field("reasons"))
-    return pods.annotate(
-        application_pk=pk, application_state=state, application_reasons=reasons_or_none, joined=JOINED
-    )
+    return list(rows.order_by("-less_cpu", *columns))
 
 
 def waiting_pods() -> QuerySet[Pod]:
@@ -127,7 +127,7 @@ def reason_of(pod: Any) -> Reason | None:
     return reason_of_pod(pod.facts, pod.scheduler_name, pod.application_state, pod.application_reasons)
 
 
-def pods_of(application: Application) -> QuerySet[Pod]:
+def pods_of(application: Application) -> PodList:
     """Return the pods of one run: those created after the previous run and before the next one."""
     runs = Application.objects.filter(app_id=application.app_id).only("submitted_at", "finished_at")
     before = runs.filter(submitted_at__lt=application.submitted_at).order_by("-submitted_at").first()
@@ -136,7 +136,10 @@ def pods_of(application: Application) -> QuerySet[Pod]:
         own |= Q(live=True)
     elif after := runs.filter(submitted_at__gt=application.submitted_at).order_by("submitted_at").first():
         own &= Q(created_at__lt=_boundary(application, after))
-    return Pod.objects.filter(own, app_id=application.app_id).order_by("-live", "-created_at", "name")
+    if before:  # this lets an index skip the records of earlier runs
+        own &= Q(live=True) | Q(ended_at=None) | Q(ended_at__gte=_boundary(before, application))
+    pods = PodList.of_all().filter(own, app_id=application.app_id)
+    return pods.order_by("-live", "-created_at", "name", "uid")
 
 
 def _boundary(earlier: Application, later: Application) -> datetime:
@@ -146,8 +149,27 @@ def _boundary(earlier: Application, later: Application) -> datetime:
 
 
 def container_sizes(pod: Pod) -> list[ContainerSizes]:
-    submitted = {container.name: container for container in containers_of(pod.submitted_spec)}
-    return [
-        ContainerSizes(now.name, sizes_of(submitted.get(now.name, now).resources), sizes_of(now.resources))
-        for now in containers_of(pod.present_spec)
-    ]
+    defaults = defaulted_values(pod.annotations.get(LIMIT_RANGER_ANNOTATION, ""))
+    before_override, before_resize = (
+        {container.name: container for container in containers_of(spec)}
+        for spec in (pod.submitted_spec, pod.admitted_spec)
+    )
+    found = []
+    for container in containers_of(pod.present_spec):
+        name = container.name
+        defaulted, admitted = (
+            sizes_of(each.get(name, container).resources) for each in (before_override, before_resize)
+        )
+        unset = {
+            f"{resource}_{side}": None
+            for resource in RESOURCES
+            for side in ("request", "limit")
+            if (name, resource, side) in defaults
+        }
+        requests = (container.resources or NO_RESOURCES).requests or {}
+        other = {resource: text for resource, text in requests.items() if resource not in RESOURCES}
+        now = sizes_of(container.resources)
+        found.append(
+            ContainerSizes(name, structs.replace(defaulted, **unset), defaulted, admitted, now, other)
+        )
+    return found

@@ -1,10 +1,12 @@
 """Columns and cells of the workload tables. Some detail pages use the cells too."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
@@ -13,10 +15,16 @@ from ykconsole.common.tables import Column
 from ykconsole.engine.applications.admission_audit import ESCAPE_TEXTS, Escape
 from ykconsole.engine.applications.excess import EXCESS_TEXTS, ExcessCause
 from ykconsole.engine.applications.lifecycle import ApplicationState, task_state
+from ykconsole.engine.applications.outcomes import Job, Outcome, describe_ending
 from ykconsole.engine.applications.reasons import CAUSE_LABELS, Reason
+from ykconsole.engine.k8s.status import OOM_KILLED
+from ykconsole.engine.queues.amounts import VCORE
+from ykconsole.engine.queues.names import ROOT
 from ykconsole.workloads import reports, usage
 from ykconsole.workloads.bypasses import QueueAboveMax
 from ykconsole.workloads.models import Application, Pod, SchedulerQueue
+
+MAX_RESOURCES_SHOWN = 10
 
 _STATE_TONES = {
     ApplicationState.QUEUED: "warning",
@@ -29,12 +37,20 @@ _STATE_TONES = {
 }
 
 
-def page_url(name: str, **query: str) -> str:
+_OUTCOME_TONES = {Outcome.SUCCEEDED: "success", Outcome.FAILED: "danger", Outcome.PREEMPTED: "warning"}
+
+
+def page_url(name: str, /, **query: str) -> str:
     return f"{reverse(f'workloads:{name}')}?{urlencode(query)}"
 
 
 def state_badge(name: Any) -> SafeString:
     return html.badge(name, _STATE_TONES.get(name, "secondary"))
+
+
+def outcome_badge(outcome: Any) -> SafeString:
+    label = "Outcome unknown" if outcome == Outcome.UNKNOWN else outcome.capitalize()
+    return html.badge(label, _OUTCOME_TONES.get(outcome, "secondary"))
 
 
 def breakable(text: str) -> SafeString:
@@ -62,7 +78,7 @@ def pod_name(pod: Pod) -> SafeString:
 
 
 def pod_application(pod: Any) -> SafeString:
-    """Return a link to the pod's application. The pod must come from `reports.with_application`.
+    """Return a link to the pod's application. The pod must come from `with_application`.
 
     An ended pod may belong to an earlier run, so its link searches for all runs of the id.
     """
@@ -76,6 +92,16 @@ def pod_phase(pod: Pod) -> str:
     if pod.gone_at:
         return "Deleted" if pod.facts.live else f"{pod.phase}, deleted"
     return "Terminating" if pod.terminating else pod.phase
+
+
+def pod_status(pod: Pod) -> SafeString:
+    """Return the pod's outcome with its cause, or its phase while it has none."""
+    notes = [describe_ending(pod.end_reason, pod.exit_code)]
+    if pod.oom_kills > (pod.end_reason == OOM_KILLED):
+        notes.append(f"{html.format_count(pod.oom_kills, 'OOM kill')}")
+    notes.append("deleted" if pod.gone_at else "")
+    main = outcome_badge(pod.known_outcome) if pod.known_outcome else pod_phase(pod)
+    return format_html('{}<div class="note brief">{}</div>', main, ", ".join(filter(None, notes)))
 
 
 def admission_cell(pod: Pod) -> SafeString:
@@ -105,16 +131,27 @@ _POD_APPLICATION = Column(
     _pod_application_cell,
     sort="app_id",
 )
-_POD_PHASE = Column("Phase", pod_phase)
+_POD_PHASE = Column("Phase", pod_phase, pod_status)
 _POD_ADMISSION = Column("Admission", lambda pod: pod.escape or pod.override, admission_cell)
+
+
+def _other_requests(pod: Pod) -> dict[str, int]:
+    return {name: amount for name, amount in pod.requests.items() if name not in (VCORE, "memory", "pods")}
+
+
+def _memory_and_others(pod: Pod) -> SafeString:
+    others = _other_requests(pod)
+    memory = before_and_after(pod.original_memory, pod.memory, html.memory)
+    return with_note(memory, html.amounts(others) if any(others.values()) else "")
+
+
+def _amounts_text(amounts: Mapping[str, int]) -> str:
+    return " ".join(f"{name}={amount}" for name, amount in sorted(amounts.items()))
+
+
 _POD_REQUESTS = [
     Column("CPU request", "cpu", lambda p: before_and_after(p.original_cpu, p.cpu, html.cpu), numeric=True),
-    Column(
-        "Memory request",
-        "memory",
-        lambda p: before_and_after(p.original_memory, p.memory, html.memory),
-        numeric=True,
-    ),
+    Column("Memory request", "memory", _memory_and_others, numeric=True),
 ]
 _POD_CREATED = Column("Created", "created_at", sort="created_at")
 POD_COLUMNS = [_POD_NAME, _POD_APPLICATION, _POD_PHASE, _POD_ADMISSION, *_POD_REQUESTS, _POD_CREATED]
@@ -122,6 +159,13 @@ POD_CSV_COLUMNS = [
     Column("Owner", "owner"),
     Column("Original CPU request", "original_cpu"),
     Column("Original memory request", "original_memory"),
+    Column("Other requests", lambda pod: _amounts_text(_other_requests(pod))),
+    Column("Started", "started_at"),
+    Column("Ended", "ended_at"),
+    Column("Outcome", lambda pod: str(pod.known_outcome)),
+    Column("End reason", "end_reason"),
+    Column("Exit code", "exit_code"),
+    Column("OOM kills", "oom_kills"),
 ]
 
 
@@ -141,6 +185,8 @@ PENDING_POD_COLUMNS = [
 def _application_state(app: Application) -> str:
     unknown = app.state == ApplicationState.UNKNOWN
     badge = state_badge(f"Unknown: {app.core_state}" if unknown else app.state)
+    if app.outcome:
+        return format_html('{}<div class="note brief">{}</div>', outcome_badge(app.outcome), app.state)
     if app.finished_at:
         return badge
     return format_html(
@@ -151,7 +197,14 @@ def _application_state(app: Application) -> str:
 def _application_problem(app: Application) -> str:
     if app.mismatches:
         return with_note(html.badge("Out of sync", "danger"), app.mismatches[0].message)
+    if app.outcome_detail and not app.reasons:
+        return app.outcome_detail
     return reason_cell(next(iter(app.reasons), None))
+
+
+def _application_holdings(app: Application) -> str:
+    held = html.amounts(app.used) if any(app.used.values()) else ""
+    return with_note(f"{app.live_pods:,}", held)
 
 
 def _application_name(app: Application) -> str:
@@ -169,7 +222,7 @@ APPLICATION_COLUMNS = [
         _application_problem,
     ),
     Column("Queue", "queue", lambda app: with_note(queue_link(app.queue), app.user), sort="queue"),
-    Column("Live pods", "live_pods", sort="live_pods", numeric=True),
+    Column("Live pods", "live_pods", _application_holdings, sort="live_pods", numeric=True),
     Column("Waited", "wait_seconds", lambda app: html.duration(app.wait_seconds), "wait_seconds", True),
     Column("Submitted", "submitted_at", sort="submitted_at"),
 ]
@@ -180,53 +233,109 @@ APPLICATION_CSV_COLUMNS = [
     Column("Shim state (derived)", "shim_state"),
     Column("Reason", "reason"),
     Column("Finished", "finished_at"),
+    Column("Outcome", "outcome"),
+    Column("Outcome detail", "outcome_detail"),
+    Column("Allocated", lambda app: _amounts_text(app.used)),
+    Column("Pending", lambda app: _amounts_text(app.pending)),
 ]
+
+
+def _ran_for(started_at: datetime | None, ended_at: datetime | None) -> str:
+    return html.duration((ended_at or timezone.now()) - started_at if started_at else None)
+
+
+def _shim_task(pod: Pod) -> str:
+    return "Completed" if pod.gone_at else task_state(pod.facts)
+
+
+def _pod_times(pod: Pod) -> SafeString:
+    if not pod.started_at:
+        return html.ago(pod.created_at)
+    note = f"waited {html.duration(pod.wait_seconds)}, ran {_ran_for(pod.started_at, pod.ended_at)}"
+    return with_note(html.ago(pod.created_at), note)
+
+
 APPLICATION_POD_COLUMNS = [
     _POD_NAME,
     _POD_PHASE,
-    Column("Shim task (derived)", lambda pod: "Completed" if pod.gone_at else task_state(pod.facts)),
+    Column("Shim task (derived)", _shim_task),
     Column("Node", "node", sort="node"),
     _POD_ADMISSION,
     *_POD_REQUESTS,
-    _POD_CREATED,
+    Column("Created", "created_at", _pod_times, sort="created_at"),
 ]
 
-RESOURCES: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
-    ("vcore", "CPU", html.cpu),
-    ("memory", "Memory", html.memory),
-)
+
+def _job_status(job: Job) -> SafeString:
+    if job.outcome:
+        return with_note(outcome_badge(job.outcome), job.detail)
+    return html.badge("Running", "success") if job.running_pods else html.badge("Waiting", "warning")
 
 
-def _usage_column(resource: str, title: str, format_amount: Callable[[Any], str]) -> Column:
-    def cell(queue: SchedulerQueue) -> str:
-        used, guaranteed, maximum = (
-            queue.used.get(resource, 0),
-            queue.guaranteed.get(resource),
-            queue.max.get(resource),
-        )
-        text = (
-            f"{format_amount(used)} of {format_amount(maximum)}"
-            if maximum is not None
-            else format_amount(used)
-        )
-        note = f"{format_amount(guaranteed)} guaranteed" if guaranteed else ""
-        bar = html.bar(used, maximum, guaranteed, f"{title}: {text}") if maximum else ""
-        return with_note(format_html('<div class="text-nowrap">{}</div>{}', text, bar), note)
-
-    return Column(title, lambda queue: queue.used.get(resource, 0), cell, sort=title.lower())
+def _job_pods(job: Job) -> SafeString:
+    counts = {
+        "live": job.live_pods,
+        "failed": job.failed_pods - job.evicted_pods,
+        "evicted": job.evicted_pods,
+    }
+    counts |= {"preempted": job.preempted_pods, "OOM killed": job.oom_kills}
+    return with_note(
+        f"{job.pods:,}", ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    )
 
 
-def _amount_column(column: str, resource: str, title: str) -> Column:
-    return Column(f"{title} {column}", lambda queue: getattr(queue, column).get(resource))
+def _job_wait(job: Job) -> str:
+    return html.duration((job.started_at or job.finished_at or timezone.now()) - job.submitted_at)
+
+
+JOB_COLUMNS = [
+    Column("Job", "name", lambda job: with_note(breakable(job.name), job.namespace)),
+    Column("Outcome", "outcome", _job_status),
+    Column("Pods", "pods", _job_pods, numeric=True),
+    Column("Waited", "wait_seconds", _job_wait, numeric=True),
+    Column("Ran", None, lambda job: _ran_for(job.started_at, job.finished_at), numeric=True),
+    Column("Submitted", "submitted_at"),
+]
+
+
+def _usage_cell(queue: SchedulerQueue, resource: str, label: str = "") -> SafeString:
+    used, guaranteed, maximum = (
+        queue.used.get(resource, 0),
+        queue.guaranteed.get(resource),
+        queue.max.get(resource),
+    )
+    text = " of ".join(html.amount(resource, each) for each in (used, maximum) if each is not None)
+    note = f"{html.amount(resource, guaranteed)} guaranteed" if guaranteed else ""
+    bar = html.bar(used, maximum, guaranteed, f"{html.resource_label(resource)}: {text}") if maximum else ""
+    name = format_html('<div class="note">{}</div>', label) if label else ""
+    return with_note(format_html('{}<div class="text-nowrap">{}</div>{}', name, text, bar), note)
+
+
+def _usage_column(resource: str, sort: str = "") -> Column:
+    label = html.resource_label(resource)
+    return Column(label, lambda q: q.used.get(resource, 0), lambda q: _usage_cell(q, resource), sort=sort)
+
+
+def _other_usage(queue: SchedulerQueue) -> SafeString:
+    # Every node has storage and huge pages, so the cluster's totals of those are shown only when in use.
+    bounds = {name: each for name, each in queue.max.items() if queue.path != ROOT or "/" in name}
+    names = html.shown_resources([queue.used, queue.guaranteed, bounds], MAX_RESOURCES_SHOWN)[2:]
+    return format_html_join("", "{}", ((_usage_cell(queue, name, name),) for name in names)) or html.BLANK
+
+
+def _amount_column(column: str, resource: str) -> Column:
+    label = f"{html.resource_label(resource)} {column}"
+    return Column(label, lambda queue: getattr(queue, column).get(resource))
 
 
 def _queue_pending(queue: SchedulerQueue) -> str:
-    amounts = [
-        (format_amount(queue.pending[name]),)
-        for name, _, format_amount in RESOURCES
+    names = html.shown_resources([queue.pending], MAX_RESOURCES_SHOWN)
+    lines = [
+        (html.amount(name, queue.pending[name]), "" if name in (VCORE, "memory") else name)
+        for name in names
         if queue.pending.get(name)
     ]
-    return format_html_join("", "<div>{}</div>", amounts) or html.BLANK
+    return format_html_join("", '<div>{} <span class="note">{}</span></div>', lines) or html.BLANK
 
 
 def excess_notice(found: QueueAboveMax) -> SafeString:
@@ -237,6 +346,8 @@ def excess_notice(found: QueueAboveMax) -> SafeString:
 
 
 def _queue_name(queue: SchedulerQueue, above_max: QueueAboveMax | None) -> SafeString:
+    if queue.removed_at:
+        return with_note(queue_link(queue.path), format_html("Idle, removed {}", html.ago(queue.removed_at)))
     if not above_max:
         return queue_link(queue.path)
     badge = html.badge("Above its maximum", above_max.tone)
@@ -255,7 +366,9 @@ def queue_columns(
 
     return [
         Column("Queue", "path", lambda queue: _queue_name(queue, above_max.get(queue.path)), sort="path"),
-        *(_usage_column(*resource) for resource in RESOURCES),
+        _usage_column(VCORE, sort="cpu"),
+        _usage_column("memory", sort="memory"),
+        Column("Other resources", None, _other_usage),
         Column("Pending", None, _queue_pending, numeric=True),
         Column("Running", "running_apps", sort="running_apps", numeric=True),
         wait_column("Mean wait, 24h", "mean_seconds"),
@@ -263,19 +376,21 @@ def queue_columns(
     ]
 
 
-QUEUE_CSV_COLUMNS = [
-    _amount_column(column, resource, title)
-    for resource, title, _ in RESOURCES
-    for column in ("guaranteed", "max", "pending")
-]
+def queue_csv_columns(resources: Sequence[str]) -> list[Column]:
+    """`resources` starts with CPU and memory, whose use is among the page's columns."""
+    columns = []
+    for position, resource in enumerate(resources):
+        columns += [_usage_column(resource)] if position >= 2 else []
+        columns += [_amount_column(column, resource) for column in ("guaranteed", "max", "pending")]
+    return columns
 
 
 def _freed_column(label: str, column: str, format_amount: Callable[[int], str]) -> Column:
     def cell(row: dict[str, Any]) -> str:
-        freed, asked = int(row[f"freed_{column}"]), int(row[f"asked_{column}"])
+        freed, asked = int(row[f"less_{column}"]), int(row[f"asked_{column}"])
         return with_note(format_amount(freed), f"of {format_amount(asked)} asked for")
 
-    return Column(label, lambda row: int(row[f"freed_{column}"]), cell, sort=column, numeric=True)
+    return Column(label, lambda row: int(row[f"less_{column}"]), cell, sort=column, numeric=True)
 
 
 def _freed_pods_link(row: dict[str, Any]) -> str:

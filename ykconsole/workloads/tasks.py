@@ -11,7 +11,7 @@ from ykconsole.config.environment import Environment
 from ykconsole.worker.periodic import periodic
 from ykconsole.workloads.observe.retention import prune
 from ykconsole.workloads.observe.run import observe
-from ykconsole.workloads.observe.usage import follow_queues
+from ykconsole.workloads.observe.usage import fill_gaps, follow_queues
 
 # Connections are kept from one run to the next.
 _kube = cache(connect)
@@ -33,8 +33,9 @@ def follow() -> None:
 def record_usage() -> None:
     if scheduler := _scheduler(settings.ENVIRONMENT):
         follow_queues(scheduler, timezone.now())
+        fill_gaps()
 
 
 @periodic(seconds=60)
 def prune_history() -> None:
-    prune(timezone.now(), settings.HISTORY_DAYS)
+    prune(timezone.now(), settings.HISTORY_DAYS, settings.HISTORY_MB * 2**20)

@@ -8,11 +8,14 @@ from msgspec import Struct
 from ykconsole.engine.admission import routing
 from ykconsole.engine.admission.compiled_policy import NamespacePolicy
 from ykconsole.engine.admission.overrides.plan import OverridePlan, patch_resources, plan_overrides
+from ykconsole.engine.admission.overrides.record import RECORD_ANNOTATION, OverrideRecord
+from ykconsole.engine.admission.overrides.sizes import sizes_of, with_sizes
 from ykconsole.engine.k8s.objects import (
     USER_INFO,
     Spec,
 )
 from ykconsole.engine.k8s.patches import Operation
+from ykconsole.engine.k8s.resources import containers_of
 
 
 class Escape(StrEnum):
@@ -43,6 +46,7 @@ class AdmissionAudit(Struct, frozen=True, gc=False):
     override: str = ""  # the one that changed it
     revision: int | None = None
     submitted: Spec | None = None  # the pod before that override
+    admitted: Spec | None = None  # the pod after that override, if it has been resized since
 
 
 def _plan(
@@ -59,6 +63,7 @@ def _plan(
 
 
 def audit_recorded_override(
+    record: OverrideRecord,
     spec: Spec,
     labels: Mapping[str, str],
     annotations: Mapping[str, str],
@@ -66,18 +71,23 @@ def audit_recorded_override(
     edited: bool,
 ) -> AdmissionAudit | None:
     """Check a pod's record that an override of this revision changed it. Return None if it is false."""
+    revision = namespace_policy.policy.revision
     plan = _plan(spec, labels, annotations, namespace_policy)
-    if not plan or not plan.record or not plan.record.override:
+    if plan and plan.record and plan.record.override:
+        left_to_do: list[Operation] = []
+        patch_resources(left_to_do, spec, plan)
+        if not left_to_do:
+            return AdmissionAudit("", plan.record.override, revision, plan.submitted)
+    if not edited:
         return None
-    left_to_do: list[Operation] = []
-    patch_resources(left_to_do, spec, plan)
-    if not left_to_do:
-        return AdmissionAudit("", plan.record.override, namespace_policy.policy.revision, plan.submitted)
-    return (
-        AdmissionAudit(Escape.RESIZED, plan.record.override, namespace_policy.policy.revision)
-        if edited
-        else None
-    )
+    # The sizes that it has now prove nothing after a resize, so start from those that the record gives.
+    present = (record.original.get(each.name) or sizes_of(each.resources) for each in containers_of(spec))
+    submitted = with_sizes(spec, present)
+    others = {key: text for key, text in annotations.items() if key != RECORD_ANNOTATION}
+    plan = _plan(submitted, labels, others, namespace_policy)
+    if not plan or not plan.record or plan.record.override != record.override:
+        return None
+    return AdmissionAudit(Escape.RESIZED, record.override, revision, submitted, plan.result())
 
 
 def find_escape(
@@ -86,7 +96,7 @@ def find_escape(
     annotations: Mapping[str, str],
     namespace_policies: Sequence[NamespacePolicy],
 ) -> str:
-    """Return how a pod with no true record escaped, if it did under every revision that may have applied."""
+    """Return how a pod with no true record escaped, if it did under every policy that may have applied."""
     found = {_escape(spec, labels, annotations, namespace_policy) for namespace_policy in namespace_policies}
     return found.pop() if len(found) == 1 else ""
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+import msgspec
+from msgspec import Meta, Raw, Struct, field
 
 from ykconsole.engine.queues.amounts import Amounts
 
@@ -127,6 +128,14 @@ class CoreUsage(CoreReply):
     groups: dict[str, str] = {}  # for a user: the group that each application counts against
 
 
+class _Quantity(CoreReply):
+    value: int = 0
+
+
+class _EventResources(CoreReply):
+    resources: dict[str, _Quantity] = {}
+
+
 class CoreEvent(CoreReply):
     type: int = 0
     change: int = field(default=0, name="eventChangeType")
@@ -135,6 +144,14 @@ class CoreEvent(CoreReply):
     reference_id: str = field(default="", name="referenceID")
     message: str = ""
     time: Nanos = field(default=0, name="timestampNano")
+    resource: Raw = Raw(b"{}")  # few events are read this far
+
+    def amounts(self) -> Amounts:
+        try:
+            found = msgspec.json.decode(self.resource, type=_EventResources)
+        except msgspec.ValidationError:
+            return {}
+        return {name: quantity.value for name, quantity in found.resources.items()}
 
 
 class CoreFeedHead(CoreReply):

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ykconsole.engine.applications.core import CoreApplication, CoreEvent, StateChange
-from ykconsole.engine.applications.lifecycle import OUTCOMES
+from ykconsole.engine.applications.lifecycle import FINAL_STATES
 
 MAX_NAME_LENGTH = 253
 _ELLIPSIS = "…"
 
-_REQUEST, _APPLICATION = 1, 2  # event types
+REQUEST_EVENT, _APPLICATION_EVENT, _QUEUE_EVENT = 1, 2, 4
+_QUEUE_HAS_APPLICATION = 405  # an event detail
 _STATE_BY_EVENT_DETAIL = {
     202: "Rejected",
     203: "New",
@@ -46,18 +47,16 @@ def read_events(events: Iterable[CoreEvent]) -> dict[str, list[CoreApplication]]
 
     Ended runs are built from the events, because the core looks up only active applications by id.
     """
-    changed: dict[str, list[CoreApplication]] = {}
+    changed: dict[str, list[CoreApplication]] = defaultdict(list)
     logs: dict[str, list[StateChange]] = defaultdict(list)
     for event in events:
-        app_id = storable_name(
-            {_APPLICATION: event.object_id, _REQUEST: event.reference_id}.get(event.type, "")
-        )
-        if not app_id:
-            continue
-        endings = changed.setdefault(app_id, [])
-        if event.type == _APPLICATION and (state := _STATE_BY_EVENT_DETAIL.get(event.detail)):
-            logs[app_id].append(StateChange(time=event.time, state=state))
-            if state in OUTCOMES:
+        if event.type == REQUEST_EVENT:
+            changed.setdefault(storable_name(event.reference_id), [])
+        elif event.type == _APPLICATION_EVENT:
+            endings = changed[app_id := storable_name(event.object_id)]
+            if state := _STATE_BY_EVENT_DETAIL.get(event.detail):
+                logs[app_id].append(StateChange(time=event.time, state=state))
+            if state in FINAL_STATES:
                 log = logs.pop(app_id)
                 endings.append(
                     CoreApplication(
@@ -68,4 +67,14 @@ def read_events(events: Iterable[CoreEvent]) -> dict[str, list[CoreApplication]]
                         rejected_message=event.message if state == "Rejected" else "",
                     )
                 )
-    return changed
+    changed.pop("", None)
+    return dict(changed)
+
+
+def read_placements(events: Iterable[CoreEvent]) -> dict[str, str]:
+    """Return the queue of each application that entered or left one."""
+    return {
+        storable_name(event.reference_id): storable_name(event.object_id)
+        for event in events
+        if event.type == _QUEUE_EVENT and event.detail == _QUEUE_HAS_APPLICATION
+    }

@@ -1,7 +1,7 @@
 """Update an application's record from each observation of the scheduler and the pods.
 
-A record is one run of an application id. It ends when the core reports an outcome, and the next use of the id
-starts a new record. A scheduler restart does not end a run if at least one pod survives the restart.
+A record is one run of an application id. It ends when the core reports a final state, and the next use of the
+id starts a new record. A scheduler restart does not end a run if at least one pod survives the restart.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from msgspec import Struct, field, structs
 from ykconsole.engine.applications.core import CoreApplication
 from ykconsole.engine.applications.events import storable_name
 from ykconsole.engine.applications.lifecycle import (
-    OUTCOMES,
+    FINAL_STATES,
     ApplicationState,
     core_history,
     core_state,
@@ -28,7 +28,7 @@ from ykconsole.engine.applications.mismatches import (
 from ykconsole.engine.applications.oversized import pending_amounts
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.engine.applications.reasons import Reason, rejection
-from ykconsole.engine.queues.amounts import Amounts
+from ykconsole.engine.queues.amounts import Amounts, add_to
 
 MAX_TRANSITIONS = 200
 MAX_SUSPICIONS = 100
@@ -55,6 +55,8 @@ class ApplicationRecord(Struct, kw_only=True):
     wait_seconds: float | None = None
     finished_at: datetime | None = None
     timeline: tuple[Transition, ...] = ()
+    outcome: str = ""  # empty while it has a live pod
+    outcome_detail: str = ""
 
     queue: str = ""
     user: str = ""
@@ -74,6 +76,7 @@ class ApplicationRecord(Struct, kw_only=True):
     pod_state: str = ""
     live_pods: int = 0
     waiting_pods: int = 0
+    waiting_since: datetime | None = None  # of the pod that has waited longest
 
     reason: str = ""
     reasons: tuple[Reason, ...] = ()
@@ -121,7 +124,7 @@ def advance(
     """
     records, endings = [structs.replace(before)] if before else [], list(observation.endings)
     if (
-        observation.active and observation.active.state in OUTCOMES
+        observation.active and observation.active.state in FINAL_STATES
     ):  # it is listed as active for a moment after its end
         endings.append(observation.active)
         observation = structs.replace(observation, active=None)
@@ -155,7 +158,7 @@ def _start_run(records: list[ApplicationRecord], observation: Observation, at: d
             (),
             False,
         )
-        last.live_pods = last.waiting_pods = 0
+        last.live_pods, last.waiting_pods, last.waiting_since = 0, 0, None
         # A pod that outlived the last run would give the next run the same time. The time is part of the
         # record's key, so it must differ.
         at = max(at, last.submitted_at + timedelta(microseconds=1))
@@ -240,7 +243,7 @@ def _refresh(
             record.suspicions = {}
         if not _is_recovering(record, core, observation, live):
             _update_from_core(record, core, observation)
-        record.core_state, record.used, record.pending = core.state, core.used_resource, pending_amounts(core)
+        record.core_state, record.used, record.pending = core.state, _held(core), pending_amounts(core)
         record.reserved_nodes = len(core.reservations)
     elif observation.instance and not record.finished_at:
         record.core_state, record.reserved_nodes = "", 0
@@ -256,6 +259,15 @@ def _refresh(
         _update_mismatches(record, observation, core, diagnosis)
     else:
         record.due_at = observation.now
+
+
+def _held(core: CoreApplication) -> Amounts:
+    """Return what the queue is charged for. The core's own sum leaves the placeholders out."""
+    held = dict(core.used_resource)
+    for allocation in core.allocations:
+        if allocation.placeholder:
+            add_to(held, allocation.resource)
+    return held
 
 
 def _is_recovering(
@@ -281,13 +293,18 @@ def _update_from_core(record: ApplicationRecord, core: CoreApplication, observat
             record, Transition(at, record.state, note="The scheduler restarted and took it up again.")
         )
     known_until = max((t.at for t in record.timeline if t.core or t.note), default=_EPOCH)
+    # A new request makes a Completing application Running in the core, even if it then has to wait.
+    if history and history[-1][0].state == core.state == "Running" and record.started_at:
+        history[-1] = history[-1][0], state
     for change, step in history:
         at = from_nanos(change.time)
         repeated = record.timeline and record.timeline[-1].core == change.state
         if at > known_until and change.state != "New" and not repeated:
             _add_transition(record, Transition(at, step, change.state))
-    if not record.timeline or record.timeline[-1].state != state:  # for example, a gang detected late
-        at = max(from_nanos(history[-1][0].time), known_until) if history else observation.now
+    if not record.timeline or record.timeline[-1].state != state:
+        # A gang may be detected late. The core logs no time for a step between holding and waiting.
+        is_logged = history and core.state != "Running"
+        at = max(from_nanos(history[-1][0].time) if is_logged else observation.now, known_until)
         _add_transition(record, Transition(at, state, core.state))
     record.core_state, record.instance = core.state, observation.instance
     # It is compared with pods' times, and the API server's clock may be ahead of ours.
@@ -324,6 +341,10 @@ def _update_from_pods(
     record.spans_namespaces = len(record.namespaces) > 1
     record.user = record.user or next((pod.user for pod in own), "")
     record.live_pods, record.waiting_pods = len(live), sum(pod.waiting for pod in live)
+    asked_at = [pod.created_at for pod in live if pod.waiting]
+    if core and not observation.has_cluster:
+        asked_at = [from_nanos(max(0, request.request_time)) for request in core.requests]
+    record.waiting_since = min(asked_at, default=None)
     if observation.has_cluster:
         record.shim_state, pod_state = derive_shim_state(
             own, accepted=bool(record.core_state and not record.finished_at)
@@ -341,7 +362,7 @@ def _clear_usage(record: ApplicationRecord) -> None:
 
 
 def _mark_vanished(record: ApplicationRecord, at: datetime) -> None:
-    """End a run that the scheduler dropped without an outcome. A run that was failing stays Failed."""
+    """End a run that the scheduler dropped without closing it. A run that was failing stays Failed."""
     if record.state != ApplicationState.FAILED:
         _add_transition(record, Transition(at, ApplicationState.VANISHED))
     record.finished_at, record.core_state = at, ""
@@ -363,7 +384,7 @@ def _update_mismatches(
         found = list(find_mismatches(record.state, core, observation.pods, diagnosis.claim_problem))
     keys = [suspected.key for suspected in found]
     if core is None and not record.finished_at and not record.live_pods:
-        keys.append(_ABSENT)  # the event feed may still report its outcome
+        keys.append(_ABSENT)  # the event feed may still report its end
     first_seen = sorted((record.suspicions.get(key, observation.now), key) for key in keys)
     record.suspicions = {key: since for since, key in first_seen[:MAX_SUSPICIONS]}
     confirmed = {key for key, since in record.suspicions.items() if observation.now - since >= GRACE_PERIOD}

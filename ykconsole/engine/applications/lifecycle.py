@@ -22,16 +22,14 @@ class ApplicationState(StrEnum):
 
 STATE_DESCRIPTIONS = {
     ApplicationState.SUBMITTED: "It has pods, but the scheduler holds no request for them yet.",
-    ApplicationState.QUEUED: "It is in a queue, and nothing is allocated.",
+    ApplicationState.QUEUED: "It is in a queue, and holds nothing.",
     ApplicationState.RESERVING: "It is a gang whose placeholders are being placed.",
-    ApplicationState.RUNNING: "It has been given resources. More of its pods may still wait.",
+    ApplicationState.RUNNING: "It holds resources. More of its pods may still wait.",
     ApplicationState.COMPLETING: "No pod is left. A new one within 30 s makes it run again.",
-    ApplicationState.COMPLETED: (
-        "The scheduler closed it. Its pods may have succeeded, failed or been deleted."
-    ),
+    ApplicationState.COMPLETED: "The scheduler closed it, however its pods ended.",
     ApplicationState.FAILED: "The scheduler gave up on it, usually a hard gang that timed out.",
     ApplicationState.REJECTED: "The scheduler refused it, usually because no rule places it.",
-    ApplicationState.VANISHED: "The scheduler dropped it without an outcome, and no live pod is left.",
+    ApplicationState.VANISHED: "The scheduler forgot it, as it does in a restart. No live pod is left.",
     ApplicationState.UNKNOWN: "The scheduler reports a state that this version does not know.",
 }
 
@@ -41,7 +39,7 @@ CORE_STATES = {
     "Accepted": (ApplicationState.QUEUED, ApplicationState.RESERVING),
     "Resuming": (ApplicationState.QUEUED,),
     "Starting": (ApplicationState.RUNNING,),  # up to 1.5
-    "Running": (ApplicationState.RUNNING,),
+    "Running": (ApplicationState.RUNNING, ApplicationState.QUEUED),
     "Completing": (ApplicationState.COMPLETING,),
     "Completed": (ApplicationState.COMPLETED,),
     "Failing": (ApplicationState.FAILED,),
@@ -65,7 +63,7 @@ SHIM_STATES = {
     "Rejected": (ApplicationState.REJECTED,),
 }
 # After one of these, the same id is a new application.
-OUTCOMES = ("Completed", "Failed", "Rejected")
+FINAL_STATES = ("Completed", "Failed", "Rejected")
 
 
 def core_history(app: CoreApplication) -> Iterator[tuple[StateChange, ApplicationState]]:
@@ -80,6 +78,9 @@ def core_history(app: CoreApplication) -> Iterator[tuple[StateChange, Applicatio
 def core_state(app: CoreApplication) -> ApplicationState:
     if app.state == "Expired":
         return next((state for _, state in reversed(list(core_history(app)))), ApplicationState.UNKNOWN)
+    # The core keeps an application Running after it has lost or finished all that it held.
+    if app.state == "Running" and app.requests and not app.allocations:
+        return ApplicationState.QUEUED
     resumed = any(change.state == "Resuming" for change in app.state_log)
     return _from_core(app.state, bool(app.placeholder_data) and not resumed)
 

@@ -96,10 +96,15 @@ class StoredPod(Struct, gc=False):
 
     def request(self, cpu: int, memory: int) -> Amounts:
         """Return what it asks the scheduler for, if its containers request this much."""
-        asked = {VCORE: cpu, "memory": memory, "pods": 1}
-        if self.extra:
-            add_to(asked, read_extra(self.extra))
-        return asked
+        return requests_of(cpu, memory, self.extra)
+
+
+def requests_of(cpu: int, memory: int, extra: str) -> Amounts:
+    """Return what a pod asks the scheduler for, from the mirror's columns."""
+    asked = {VCORE: cpu, "memory": memory, "pods": 1}
+    if extra:
+        add_to(asked, read_extra(extra))
+    return asked
 
 
 read_extra = functools.lru_cache(maxsize=1024)(msgspec.json.Decoder(Amounts).decode)

@@ -1,23 +1,27 @@
 """The API's queries and response bodies. CPU and `vcore` are in millicores, and memory is in bytes."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 from rest_framework import serializers
 
-from ykconsole.common.api.query import Query
+from ykconsole.common.api.query import MAX_OFFSET, Query
 from ykconsole.engine.applications.admission_audit import Escape
 from ykconsole.engine.applications.excess import ExcessCause
 from ykconsole.engine.applications.history import Transition
 from ykconsole.engine.applications.lifecycle import ApplicationState
 from ykconsole.engine.applications.mismatches import Mismatch
+from ykconsole.engine.applications.outcomes import Outcome
+from ykconsole.engine.applications.preemptions import PreemptionCause
 from ykconsole.engine.applications.reasons import Reason
 from ykconsole.engine.queues.amounts import Amounts
 from ykconsole.workloads import usage
+from ykconsole.workloads.models import GROUPINGS
 from ykconsole.workloads.reports import ContainerSizes
-from ykconsole.workloads.usage import Waits
+from ykconsole.workloads.usage import UsageGap, Waits
+from ykconsole.workloads.usage_report import Grouping, ReportDay, ReportRow
 
 T = TypeVar("T", bound=Struct)
 
@@ -34,11 +38,17 @@ def build(schema: type[T], row: Any, **values: Any) -> T:
 
 
 class ApplicationRun(CamelCaseStruct):
-    """One run of an application id. `staleSince` is set while the scheduler or the pods cannot be read."""
+    """One run of an application id. `staleSince` is set while the scheduler or the pods cannot be read.
+
+    `outcome` is null while it has a live pod, and can still change until `finishedAt` is set. `used` includes
+    a gang's placeholders.
+    """
 
     id: int
     app_id: str = msgspec.field(name="applicationId")
     latest: bool
+    outcome: Outcome | None
+    outcome_detail: str
     state: ApplicationState
     state_since: datetime
     stale_since: datetime | None
@@ -57,19 +67,20 @@ class ApplicationRun(CamelCaseStruct):
     pending: Amounts
     live_pods: int
     waiting_pods: int
+    waiting_since: datetime | None
     reason: Reason | None
     mismatches: tuple[Mismatch, ...] = msgspec.field(name="drift")
 
 
 class ApplicationDetail(ApplicationRun):
     reasons: tuple[Reason, ...]
-    timeline: tuple[Transition, ...]
+    timeline: list[Transition]
 
 
 class MirroredPod(CamelCaseStruct):
     """`joined` is true while it is in an application that a pod of another namespace started.
 
-    `bypassedAt` is when it last took resources with no check by its queue.
+    `bypassedAt` is when it last took resources with no check by its queue. `startedAt` is when it got a node.
     """
 
     uid: str
@@ -83,7 +94,13 @@ class MirroredPod(CamelCaseStruct):
     phase: str
     live: bool
     created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
     gone_at: datetime | None
+    outcome: Outcome | None
+    end_reason: str
+    exit_code: int | None
+    oom_kills: int
     stale_since: datetime | None
     escape: Escape | None
     joined: bool
@@ -94,14 +111,51 @@ class MirroredPod(CamelCaseStruct):
     memory: int
     original_cpu: int
     original_memory: int
+    requests: Amounts
     containers: list[ContainerSizes]
     reason: Reason | None
+
+
+class PreemptedPod(CamelCaseStruct):
+    """The taker's fields are empty if the cause is `quota`.
+
+    `revision` is the last one that changed the settings behind it, or null.
+    """
+
+    at: datetime
+    cause: PreemptionCause
+    uid: str
+    namespace: str
+    name: str
+    app_id: str = msgspec.field(name="applicationId")
+    queue: str
+    resources: Amounts
+    taker_uid: str
+    taker_namespace: str
+    taker_name: str
+    taker_app_id: str = msgspec.field(name="takerApplicationId")
+    taker_queue: str
+    revision: int | None
+
+
+class UsageReportBody(CamelCaseStruct):
+    """`end` is the time up to which live pods are counted. In `gaps`, deleted pods may be missing."""
+
+    by: Grouping
+    first_day: date = msgspec.field(name="from")
+    last_day: date = msgspec.field(name="to")
+    end: datetime
+    results: list[ReportRow]
+    next: str | None
+    days: list[ReportDay]
+    gaps: list[UsageGap]
 
 
 class QueueUsage(CamelCaseStruct):
     """`waits` covers the applications submitted in the last 24 hours.
 
-    `aboveMax` is set while the queue holds more than its maximum, and gives the cause.
+    `aboveMax` is set while the queue holds more than its maximum, and gives the cause. `removedAt` is set for a
+    dynamic queue that the scheduler has removed because it was idle.
     """
 
     path: str
@@ -116,6 +170,7 @@ class QueueUsage(CamelCaseStruct):
     running_apps: int
     max_apps: int
     above_max: ExcessCause | None
+    removed_at: datetime | None
     waits: Waits
 
 
@@ -139,3 +194,20 @@ class SourceFreshness(CamelCaseStruct):
 class UsageHistoryQuery(Query):
     queue = serializers.CharField(default="root")
     span = serializers.ChoiceField(list(usage.SPANS), default="24h")
+
+
+class UsageReportQuery(Query):
+    by = serializers.ChoiceField(GROUPINGS, default="queue")
+    to = serializers.DateField(required=False, help_text="The last day, in UTC. Today by default.")
+    name = serializers.CharField(required=False, help_text="Only this row, or this queue and those below it.")
+    depth = serializers.IntegerField(
+        required=False, help_text="Add up queues at this many levels below root."
+    )
+    limit = serializers.IntegerField(min_value=1, required=False, help_text="Rows per page. All by default.")
+    offset = serializers.IntegerField(min_value=0, max_value=MAX_OFFSET, default=0, help_text="Rows to skip.")
+
+    def get_fields(self) -> dict[str, Any]:
+        first = serializers.DateField(
+            required=False, help_text="The first day. By default, 30 days are covered."
+        )
+        return {"from": first, **super().get_fields()}

@@ -9,16 +9,30 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.generics import GenericAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from ykconsole.common.api.openapi import page_schema_of, schema_of
 from ykconsole.common.api.pagination import paginated_response
 from ykconsole.common.api.query import PageQuery, validated_query
-from ykconsole.workloads import bypasses, filtersets, mirror, reports, usage
+from ykconsole.common.errors import flatten_errors
+from ykconsole.engine.applications.outcomes import Job
+from ykconsole.engine.problems import raise_on_errors
+from ykconsole.workloads import bypasses, filtersets, mirror, reports, runs, usage
 from ykconsole.workloads.api import schemas
 from ykconsole.workloads.api.schemas import UsageHistoryQuery, build
+from ykconsole.workloads.forms import UsageReportForm
 from ykconsole.workloads.freshness import SetAsideEntry, freshness
-from ykconsole.workloads.models import Application, ItemKind, Pod, SchedulerQueue, SetAsideItem, Source
+from ykconsole.workloads.models import (
+    Application,
+    ItemKind,
+    Pod,
+    Preemption,
+    SchedulerQueue,
+    SetAsideItem,
+    Source,
+)
+from ykconsole.workloads.pod_list import PodList
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -40,12 +54,17 @@ def _application_staleness() -> _Staleness:
     return _Staleness(ItemKind.APPLICATION, Source.SCHEDULER, Source.PODS)
 
 
-def _application_body(schema: Any, row: Application, staleness: _Staleness) -> Any:
-    return build(schema, row, reason=next(iter(row.reasons), None), stale_since=staleness.since(row.app_id))
+def _application_body(schema: Any, row: Application, staleness: _Staleness, **values: Any) -> Any:
+    values |= {"reason": next(iter(row.reasons), None), "outcome": row.outcome or None}
+    return build(schema, row, stale_since=staleness.since(row.app_id), **values)
 
 
 def _pod_body(row: Pod, staleness: _Staleness) -> schemas.MirroredPod:
-    details = {"containers": reports.container_sizes(row), "reason": reports.reason_of(row)}
+    details = {
+        "containers": reports.container_sizes(row),
+        "reason": reports.reason_of(row),
+        "outcome": row.known_outcome or None,
+    }
     return build(
         schemas.MirroredPod, row, escape=row.escape or None, stale_since=staleness.since(row.uid), **details
     )
@@ -86,10 +105,33 @@ class ApplicationDetailApiView(APIView):
     @extend_schema(responses=schema_of(schemas.ApplicationDetail))
     def get(self, request: Request, id: int) -> Response:
         row, staleness = get_object_or_404(Application, pk=id), _application_staleness()
-        return Response(_application_body(schemas.ApplicationDetail, row, staleness))
+        return Response(
+            _application_body(schemas.ApplicationDetail, row, staleness, timeline=runs.timeline_of(row))
+        )
 
 
-def _paged_pods(request: Request, rows: QuerySet[Pod]) -> Response:
+class ApplicationJobListApiView(APIView):
+    """The jobs of one run, newest first, each with its own wait and outcome."""
+
+    query_serializers = {"get": PageQuery}
+
+    @extend_schema(responses=page_schema_of(Job))
+    def get(self, request: Request, id: int) -> Response:
+        return paginated_response(request, runs.recent_jobs(get_object_or_404(Application, pk=id)))
+
+
+class PreemptionListApiView(FilteredListApiView):
+    """Pods that the scheduler preempted, newest first."""
+
+    queryset = Preemption.objects.order_by("-at", "uid")
+    filterset_class = filtersets.PreemptionApiFilterSet
+
+    @_list_schema(schemas.PreemptedPod, "preemptions_list")
+    def get(self, request: Request) -> Response:
+        return paginated_response(request, self.rows(), lambda row: build(schemas.PreemptedPod, row))
+
+
+def _paged_pods(request: Request, rows: QuerySet[Pod] | PodList) -> Response:
     staleness = _Staleness(ItemKind.POD, Source.SCHEDULER, Source.PODS)
     return paginated_response(request, rows, lambda row: _pod_body(row, staleness))
 
@@ -101,16 +143,16 @@ class ApplicationPodListApiView(APIView):
 
     @extend_schema(responses=page_schema_of(schemas.MirroredPod))
     def get(self, request: Request, id: int) -> Response:
-        return _paged_pods(
-            request, reports.with_application(reports.pods_of(get_object_or_404(Application, pk=id)))
-        )
+        return _paged_pods(request, reports.pods_of(get_object_or_404(Application, pk=id)))
 
 
 class PodListApiView(FilteredListApiView):
     """Pods, newest first. `escape` finds those that missed admission or were skipped by it."""
 
-    queryset = reports.with_application(Pod.objects.order_by("-created_at", "uid"))
     filterset_class = filtersets.PodApiFilterSet
+
+    def get_queryset(self) -> Any:
+        return PodList.of_all()
 
     @_list_schema(schemas.MirroredPod, "pods_list")
     def get(self, request: Request) -> Response:
@@ -131,7 +173,7 @@ class PendingPodListApiView(FilteredListApiView):
 class QueueUsageListApiView(FilteredListApiView):
     """What each queue uses now, as the scheduler reports it."""
 
-    queryset = SchedulerQueue.objects.order_by("path")
+    queryset = SchedulerQueue.with_removed.order_by("path")
     filterset_class = filtersets.QueueUsageApiFilterSet
 
     @_list_schema(schemas.QueueUsage, "usage_queues_list")
@@ -165,6 +207,25 @@ class UsageHistoryApiView(APIView):
         if history := usage.history(query["queue"].lower(), query["span"]):
             return Response(history)
         raise Http404("The scheduler has reported no such queue.")
+
+
+class UsageReportApiView(APIView):
+    """Resource-hours and waits by queue, namespace or user, for any days. The most CPU comes first."""
+
+    query_serializers = {"get": schemas.UsageReportQuery}
+
+    @extend_schema(responses=schema_of(schemas.UsageReportBody))
+    def get(self, request: Request) -> Response:
+        form, query = UsageReportForm(request.GET), validated_query(request)
+        raise_on_errors(flatten_errors(form.errors))
+        report = form.report()
+        end = query["offset"] + query.get("limit", len(report.rows))
+        following = (
+            replace_query_param(request.build_absolute_uri(), "offset", end) if report.rows[end:] else None
+        )
+        return Response(
+            build(schemas.UsageReportBody, report, results=report.rows[query["offset"] : end], next=following)
+        )
 
 
 class FreedRequestsListApiView(APIView):

@@ -4,6 +4,8 @@ import bisect
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 
+from msgspec import structs
+
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.engine.admission.overrides.record import read_record
@@ -11,7 +13,7 @@ from ykconsole.engine.applications.admission_audit import AdmissionAudit, audit_
 from ykconsole.engine.k8s import objects
 from ykconsole.policy.models import Revision
 from ykconsole.workloads import mirror
-from ykconsole.workloads.models import LimitRange, Namespace
+from ykconsole.workloads.models import LimitRange, Namespace, NamespaceVersion
 from ykconsole.workloads.observe.revisions import CompiledRevisions
 
 # A revision takes a moment to reach the webhook, and Kubernetes rounds creation times down to whole seconds.
@@ -28,7 +30,8 @@ class AdmissionAuditor:
     def __init__(self, deployment: Callable[[], DeploymentSettings]) -> None:
         self._revisions = CompiledRevisions(deployment)
         self._namespaces: dict[str, objects.NamespaceInfo] = {}
-        self._changed_at: dict[str, datetime] = {}
+        self._earlier: dict[str, tuple[NamespaceVersion, ...]] = {}
+        self._limits_changed_at: dict[str, datetime] = {}
         self._published_at: list[datetime] = []
         self._numbers: list[int] = []
 
@@ -41,6 +44,8 @@ class AdmissionAuditor:
 
     def prepare(self, names: Collection[str]) -> None:
         """Load any new revisions, and the namespaces of the pods that will be audited next."""
+        if not names:
+            return
         newer = Revision.objects.filter(number__gt=self._numbers[-1] if self._numbers else 0)
         for number, created_at in newer.order_by("number").values_list("number", "created_at"):
             self.add_revision(number, created_at)
@@ -48,19 +53,20 @@ class AdmissionAuditor:
         if not missing:
             return
         self._namespaces |= mirror.namespaces(missing)
-        for name, at in (
-            *Namespace.objects.filter(key__in=missing).values_list("name", "changed_at"),
-            *LimitRange.objects.filter(namespace__in=missing).values_list("namespace", "changed_at"),
-        ):
-            if at:
-                self._changed_at[name] = max(at, self._changed_at.get(name, at))
+        self._earlier |= dict(Namespace.objects.filter(key__in=missing).values_list("name", "earlier"))
+        edits = LimitRange.objects.filter(namespace__in=missing, changed_at__isnull=False).order_by(
+            "changed_at"
+        )
+        self._limits_changed_at |= {
+            name: at for name, at in edits.values_list("namespace", "changed_at") if at
+        }
 
     def namespace(self, name: str) -> objects.NamespaceInfo:
         """Return a namespace that `prepare` has loaded."""
         return self._namespaces.get(name) or objects.NamespaceInfo(name=name, known=False)
 
     def clear_namespaces(self) -> None:
-        self._namespaces, self._changed_at = {}, {}
+        self._namespaces, self._earlier, self._limits_changed_at = {}, {}, {}
         self._revisions.clear_namespaces()
 
     def audit(
@@ -80,15 +86,26 @@ class AdmissionAuditor:
             namespace_policy = self._revisions.for_namespace(
                 record.revision, info, may_wait=record.revision not in numbers
             )
-            if result := audit_recorded_override(spec, labels, annotations, namespace_policy, edited):
+            if result := audit_recorded_override(record, spec, labels, annotations, namespace_policy, edited):
                 return result
-        if first < 0 or created_at < self._changed_at.get(namespace, created_at):
-            # The pod is older than the first revision, or than the last change to its namespace.
+        if first < 0:  # the pod is older than the first revision
             return AdmissionAudit()
-        escape = find_escape(
-            spec, labels, annotations, [self._revisions.for_namespace(number, info) for number in numbers]
-        )
+        policies = [self._revisions.for_namespace(number, info) for number in numbers]
+        possible = self._possible_namespaces(info, created_at)
+        policies += [each.policy.for_namespace(other) for each in policies for other in possible]
+        escape = find_escape(spec, labels, annotations, policies)
         return AdmissionAudit(escape, revision=numbers[0] if escape else None)
+
+    def _possible_namespaces(self, now: objects.NamespaceInfo, at: datetime) -> list[objects.NamespaceInfo]:
+        """Return what else the namespace may have been like at that time, if it was edited later."""
+        possible = [
+            structs.replace(now, labels=version.labels, annotations=version.annotations)
+            for version in self._earlier.get(now.name, ())
+            if at < version.until
+        ]
+        if at < self._limits_changed_at.get(now.name, at):
+            possible += [structs.replace(each, limit_ranges=()) for each in (now, *possible)]
+        return possible
 
     def _is_published(self, number: int) -> bool:
         position = bisect.bisect(self._numbers, number)

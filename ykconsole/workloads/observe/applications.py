@@ -3,21 +3,31 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+from django.db.models import OuterRef, Q, Subquery, TextField, Value
+from django.db.models.functions import Coalesce
 from msgspec import structs
 
 from ykconsole.clients.kubernetes import ClusterError, KubernetesClient
 from ykconsole.clients.yunikorn import SchedulerClient, UnusableReply
 from ykconsole.engine.applications.core import CoreApplication, CoreQueue, CoreUsage
 from ykconsole.engine.applications.history import ApplicationRecord, Diagnosis, Observation, advance
+from ykconsole.engine.applications.lifecycle import ApplicationState
+from ykconsole.engine.applications.outcomes import Outcome, outcome_of_jobs
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.workloads.models import Application, Pod, SetAsideItem
 from ykconsole.workloads.observe.upsert import upsert
+from ykconsole.workloads.runs import jobs_of_runs
 
 T = TypeVar("T")
+
+_REFUSALS = {ApplicationState.REJECTED: "rejected", ApplicationState.FAILED: "the scheduler gave up on it"}
+# An outcome needs all the pods of the run. A shared id that is idle again and again waits for the run's end.
+MAX_STEPS_FOR_EARLY_OUTCOME = 20
+_CLOCK_TOLERANCE = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,7 @@ def reconcile(
     set_aside_pods: Collection[str] = (),
     **pods_state: Any,
 ) -> bool:
-    """Update the records of one batch of application ids, in two reads and one write.
+    """Update the records of one batch of application ids, in a few queries.
 
     Calling it again with the same input changes nothing. Return whether an application's resources or
     reservations changed, because the pending reasons of other applications may mention it.
@@ -121,7 +131,7 @@ def reconcile(
     for app_id, *facts in present.values_list("app_id", *PodFacts.__struct_fields__):
         pods[app_id].append(PodFacts(*facts))
 
-    changed = []
+    records = []
     for app_id in app_ids:
         before, active = latest.get(app_id), reading.active(app_id)
         observation = Observation(
@@ -134,15 +144,54 @@ def reconcile(
             pods_complete=not set_aside_pods or _has_all_pods(active, pods[app_id], set_aside_pods),
             **pods_state,
         )
-        for record in advance(before, observation, diagnosis):
-            if not (
-                before
-                and record.finished_at
-                and structs.replace(before, checked_at=observation.now) == record
-            ):
-                changed.append(record)
+        records += advance(before, observation, diagnosis)
+    _set_outcomes(records)
+    changed = [record for record in records if _needs_writing(record, latest.get(record.app_id))]
     upsert(Application, changed, ["app_id", "submitted_at"])
+    _assign_queues([record.app_id for record in records if record.queue], reading.now)
     return any(_share(record) != _share(latest.get(record.app_id)) for record in changed)
+
+
+def _needs_writing(record: ApplicationRecord, before: ApplicationRecord | None) -> bool:
+    return not (
+        before and record.finished_at and structs.replace(before, checked_at=record.checked_at) == record
+    )
+
+
+def _set_outcomes(records: Sequence[ApplicationRecord]) -> None:
+    idle = []
+    for record in records:
+        if record.state in _REFUSALS:
+            record.outcome, record.outcome_detail = Outcome.FAILED, _REFUSALS[record.state]
+        elif record.live_pods or not (
+            record.finished_at or len(record.timeline) <= MAX_STEPS_FOR_EARLY_OUTCOME
+        ):
+            record.outcome = record.outcome_detail = ""
+        else:
+            idle.append(record)
+    for record, jobs in zip(idle, jobs_of_runs(idle), strict=True):
+        if jobs or (record.finished_at and not record.outcome):
+            record.outcome, record.outcome_detail = outcome_of_jobs(jobs)
+
+
+def _assign_queues(app_ids: Sequence[str], now: datetime) -> None:
+    """Give each pod that has got a node the queue and the user of the run that it belongs to."""
+    runs = (
+        Application.objects.filter(
+            Q(finished_at=None) | Q(finished_at__gte=OuterRef("started_at")),
+            app_id=OuterRef("app_id"),
+            submitted_at__lte=Coalesce(OuterRef("ended_at"), Value(now)) + _CLOCK_TOLERANCE,
+        )
+        .exclude(queue="")
+        .order_by("-submitted_at")
+    )
+    pods = Pod.objects.filter(app_id__in=app_ids, queue="", started_at__isnull=False)
+    if pods.exists():
+        queue, user = (
+            Coalesce(Subquery(runs.values(name)[:1]), Value(""), output_field=TextField())
+            for name in ("queue", "user")
+        )
+        pods.update(queue=queue, app_user=user)
 
 
 def _share(record: ApplicationRecord | None) -> object:

@@ -1,29 +1,26 @@
 """Follows the cluster: lists each kind that has no cursor, then runs one short watch for each kind."""
 
 import threading
-from collections import deque
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from ykconsole.clients.kubernetes import ClusterError, Gone, KubernetesClient, WatchEvent
+from ykconsole.common.staleness import is_stale
 from ykconsole.worker.periodic import stopping
-from ykconsole.workloads.models import Source
+from ykconsole.workloads.models import Gap, Source
 from ykconsole.workloads.observe import pods
 from ykconsole.workloads.observe.kinds import KINDS, LIMIT_RANGES, NAMESPACES, NODES, ClusterObject
-from ykconsole.workloads.observe.objects import ObjectReader, identify_by_name, identify_by_uid
+from ykconsole.workloads.observe.objects import Changes, ObjectReader, identify_by_name, identify_by_uid
 from ykconsole.workloads.observe.pod_object import PodObject
+from ykconsole.workloads.observe.pod_rows import Sighting
 from ykconsole.workloads.observe.sources import record_failure, record_success
 from ykconsole.workloads.observe.triage import BadItem, Triage
 
-# A watch stops after this many events. The next run continues from there.
-MAX_WATCH_EVENTS = 20_000
-
-
-class WatchedChanges(NamedTuple):
-    changed: Sequence[Any] = ()  # the newest version of each object
-    deleted: Collection[str] = ()  # keys
-    created: Sequence[Any] = ()  # the first version of each new object
+# A watch pauses while this many of its events wait to be stored.
+MAX_COLLECTED_EVENTS, MAX_PAUSE_SECONDS = 10_000, 60
 
 
 class WatchThread(threading.Thread):
@@ -41,28 +38,39 @@ class WatchThread(threading.Thread):
 
     def run(self) -> None:
         try:
-            for count, event in enumerate(self._events):
+            for event in self._events:
                 self._collected.append(event)
-                if count >= MAX_WATCH_EVENTS:
-                    break
+                # A run that has failed takes no more events, so this must not wait for ever.
+                deadline = time.monotonic() + MAX_PAUSE_SECONDS
+                while len(self._collected) >= MAX_COLLECTED_EVENTS:
+                    if stopping.wait(0.05) or time.monotonic() > deadline:
+                        raise ClusterError("the worker is too far behind the changes")
             self._outcome = self._clock()
         except ClusterError as error:
             self._outcome = error
 
-    def take(self, key: Callable[[Any], str]) -> WatchedChanges:
+    def take(self, key: Callable[[Any], str]) -> Changes[Any]:
         """Return the changes that were collected since the last call."""
         # Read the outcome first. If it is set, all of the watch's events are already collected.
         self._taken_outcome = self._outcome
-        latest, created = {}, []
+        latest: dict[str, Any] = {}
+        deleted, created, earlier = set(), set(), defaultdict(list)
         for _ in range(len(self._collected)):
             event = self._collected.popleft()
             self.cursor = event.version
-            if event.object:
-                latest[key(event.object)] = event
+            if not event.object:
+                continue
+            name = key(event.object)
+            if (previous := latest.get(name)) and not isinstance(previous, BadItem):
+                earlier[name].append(previous)
+            latest[name] = event.object
             if event.type == "ADDED":
-                created.append(event.object)
-        deleted = [name for name, event in latest.items() if event.type == "DELETED"]
-        return WatchedChanges([event.object for event in latest.values()], deleted, created)
+                deleted.discard(name)
+                if not isinstance(event.object, BadItem):
+                    created.add(name)
+            elif event.type == "DELETED":
+                deleted.add(name)
+        return Changes(list(latest.values()), deleted, created, dict(earlier))
 
     def commit(self) -> bool:
         """Save the cursor, and return whether the watch is still running.
@@ -102,6 +110,7 @@ class ClusterFollower:
         self._watches: dict[str, WatchThread] = {}
         self.nodes_changed = False
         self._app_ids: set[str] = set()  # of the pods that changed since `store_changes` last returned
+        self._deleted_pods: set[str] = set()  # since `commit` last returned
 
     @property
     def pods_source(self) -> Source:
@@ -136,19 +145,23 @@ class ClusterFollower:
         app_ids, self._app_ids = self._app_ids, set()
         return app_ids
 
-    def _take(self, name: str) -> WatchedChanges:
+    def _take(self, name: str) -> Changes[Any]:
         watch = self._watches.get(name)
-        return watch.take(self._readers[name].key) if watch else WatchedChanges()
+        return watch.take(self._readers[name].key) if watch else Changes()
 
-    def commit(self) -> None:
+    def commit(self) -> set[str]:
+        """Save the cursors. Return the UIDs of the pods that were deleted before them."""
         self._watches = {name: watch for name, watch in self._watches.items() if watch.commit()}
+        deleted, self._deleted_pods = self._deleted_pods, set()
+        return deleted
 
-    def _store(self, name: str, changes: WatchedChanges) -> set[str]:
+    def _store(self, name: str, changes: Changes[Any]) -> set[str]:
         """Store one kind's changes, and return the ids of the applications whose pods changed."""
         if name == Source.PODS:
-            created = (pod for pod in changes.created if not isinstance(pod, BadItem))
-            created_on_node = {pod.metadata.uid for pod in created if pod.spec.node_name}
-            return self._writer.store(changes.changed, changes.deleted, self._clock(), created_on_node)
+            now, source = self._clock(), self.pods_source
+            self._deleted_pods.update(changes.deleted)
+            watched_until = (source.fresh_at or now) if source.stale_at(now) else now
+            return self._writer.store(changes, Sighting(now, watched_until))
         kind, triage = self._kinds[name], self._triages[name]
 
         def store(items: Sequence[ClusterObject], deleted: Collection[str] = ()) -> None:
@@ -157,9 +170,11 @@ class ClusterFollower:
             if changed and kind in (NAMESPACES, LIMIT_RANGES):
                 self._writer.auditor.clear_namespaces()
 
-        triage.process(changes.changed, store)
-        store((), changes.deleted)
-        triage.release(changes.deleted)
+        if changes.changed:
+            triage.process(changes.changed, store)
+        if changes.deleted:
+            store((), changes.deleted)
+            triage.release(changes.deleted)
         return set()
 
     def _list(self, source: Source) -> None:
@@ -173,12 +188,15 @@ class ClusterFollower:
             if of_pods and number == 0:
                 # A list produces no watch events, so force a full read of the scheduler's applications.
                 Source.objects.filter(name=Source.SCHEDULER).update(cursor="")
-            self._store(name, WatchedChanges(page.items))
+            self._store(name, Changes(page.items))
             absent.difference_update(map(reader.key, page.items))
             if stopping.is_set():
                 return
-        self._store(name, WatchedChanges(deleted=absent))
+        self._store(name, Changes(deleted=absent))
         triage.end_full_read()
+        if of_pods and is_stale(source.fresh_at, "", began):
+            # A list, unlike a watch, does not show the pods that came and went since the last read.
+            Gap.objects.create(source=name, start=source.fresh_at, end=began)
         if source.lacks_columns:
             source.lacks_columns, source.cursor = False, ""  # a new cursor is always saved
         record_success(source, page.version, self._clock() if of_pods else began)
@@ -186,5 +204,5 @@ class ClusterFollower:
     def _retry(self, name: str) -> None:
         for item in self._triages[name].due():
             found = self._readers[name].find(item.key, item.name)
-            changes = WatchedChanges([found]) if found else WatchedChanges(deleted=[item.key])
+            changes = Changes([found]) if found else Changes(deleted=[item.key])
             self._app_ids |= self._store(name, changes)

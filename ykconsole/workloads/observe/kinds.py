@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from msgspec import field
+from django.utils import timezone
+from msgspec import Raw, field
 
 from ykconsole.engine.admission.routing import forbids_preemption
 from ykconsole.engine.k8s.objects import YUNIKORN, LimitRangeItem, PartialObject
@@ -19,9 +20,12 @@ from ykconsole.workloads.observe.upsert import batched, upsert
 
 Row = dict[str, Any]
 
+MAX_EARLIER_VERSIONS = 5
+
 
 class _ManagedFieldsEntry(PartialObject):
     time: datetime | None = None
+    fields_v1: Raw = Raw(b"{}")
 
 
 class _ItemMetadata(PartialObject):
@@ -83,6 +87,8 @@ class MirroredKind:
     item_kind: ItemKind
     model: type[models.MirroredObject]
     columns: Callable[[ClusterObject], Row]
+    # Returns the columns that also depend on the stored row, if there is one.
+    history: Callable[[ClusterObject, Row, Row | None], Row] = lambda *_: {}
 
     @property
     def name(self) -> str:
@@ -96,7 +102,11 @@ class MirroredKind:
         changed, stored = False, self.model._default_manager
         for batch in batched(items):
             rows = [{"key": item.key, "name": item.metadata.name, **self.columns(item)} for item in batch]
-            known = {row["key"]: row for row in stored.filter(key__in=[item.key for item in batch]).values()}
+            known: dict[str, Any] = {
+                row["key"]: row for row in stored.filter(key__in=[item.key for item in batch]).values()
+            }
+            for item, row in zip(batch, rows, strict=True):
+                row |= self.history(item, row, known.get(item.key))
             new = [row for row in rows if row != known.get(row["key"])]
             upsert(self.model, new, ["key"])
             changed |= bool(new)
@@ -116,6 +126,25 @@ def _namespace(item: ClusterObject) -> Row:
         "terminating": bool(item.metadata.deletion_timestamp),
         "changed_at": item.changed_at,
     }
+
+
+def _earlier_versions(item: ClusterObject, row: Row, stored: Row | None) -> Row:
+    if stored is None:
+        created = item.metadata.creation_timestamp
+        # What was written later may not have been there at first. Managed fields name it as "f:key".
+        edits = [each for each in item.metadata.managed_fields if each.time and each.time > created]
+        written = b"".join(each.fields_v1 for each in edits)
+        stored = dict[str, Any](earlier=(), changed_at=created) | {
+            kind: {key: text for key, text in row[kind].items() if f'"f:{key}"'.encode() not in written}
+            for kind in ("labels", "annotations")
+        }
+    if (stored["labels"], stored["annotations"]) == (row["labels"], row["annotations"]):
+        return {"earlier": stored["earlier"]}
+    # Removing a label may leave no time behind.
+    is_dated = stored["changed_at"] and row["changed_at"] > stored["changed_at"]
+    until = row["changed_at"] if is_dated else timezone.now()
+    version = models.NamespaceVersion(until, stored["labels"], stored["annotations"])
+    return {"earlier": (*stored["earlier"], version)[-MAX_EARLIER_VERSIONS:]}
 
 
 def _limit_range(item: ClusterObject) -> Row:
@@ -156,7 +185,9 @@ def _node(item: ClusterObject) -> Row:
     }
 
 
-NAMESPACES = MirroredKind("/api/v1/namespaces", ItemKind.NAMESPACE, models.Namespace, _namespace)
+NAMESPACES = MirroredKind(
+    "/api/v1/namespaces", ItemKind.NAMESPACE, models.Namespace, _namespace, _earlier_versions
+)
 LIMIT_RANGES = MirroredKind("/api/v1/limitranges", ItemKind.LIMIT_RANGE, models.LimitRange, _limit_range)
 QUOTAS = MirroredKind("/api/v1/resourcequotas", ItemKind.RESOURCE_QUOTA, models.ResourceQuota, _quota)
 PRIORITY_CLASSES = MirroredKind(

@@ -1,6 +1,6 @@
 """Lists and watches a Kubernetes kind. Each object is decoded on its own, so that a bad one fails alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +11,15 @@ from ykconsole.clients.kubernetes import ClusterError, KubernetesClient, ObjectP
 from ykconsole.workloads.observe.triage import BadItem, describe
 
 T = TypeVar("T")
+
+
+class Changes(Struct, Generic[T]):
+    """What happened to the objects of one kind. All but `changed` are by key."""
+
+    changed: Sequence[T | BadItem] = ()  # the newest version of each
+    deleted: Collection[str] = ()
+    created: Collection[str] = ()  # a watch saw the first version of these
+    earlier: Mapping[str, Sequence[T]] = {}  # the versions before the newest
 
 
 class _Names(Struct):

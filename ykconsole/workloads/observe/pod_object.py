@@ -1,6 +1,6 @@
 """A pod as the Kubernetes API sends it, decoded into only the fields that the mirror needs."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -8,10 +8,13 @@ from msgspec import Raw, field
 
 from ykconsole.engine.k8s.objects import PartialObject
 from ykconsole.engine.k8s.scheduling import SchedulingSpec
+from ykconsole.engine.k8s.status import PodStatus
 
 
 class _ManagedFieldsEntry(PartialObject):
     fields_v1: dict[str, Any] = {}
+    subresource: str = ""
+    time: datetime | None = None
 
 
 _read_managed_fields = msgspec.json.Decoder(list[_ManagedFieldsEntry]).decode
@@ -30,22 +33,18 @@ class _MirroredPodMetadata(PartialObject):
     creation_timestamp: datetime
     resource_version: str = ""
     generation: int = 1
-    deletion_timestamp: str = ""
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[_PodOwnerReference, ...] = ()
     managed_fields: Raw = Raw(b"[]")
 
 
-class _MirroredPodStatus(PartialObject):
-    phase: str = "Pending"
-    reason: str = ""
-
-
 class PodObject(PartialObject):
     metadata: _MirroredPodMetadata
     spec: SchedulingSpec
-    status: _MirroredPodStatus = field(default_factory=_MirroredPodStatus)
+    status: PodStatus = field(default_factory=PodStatus)
 
     @property
     def controller(self) -> str:
@@ -60,3 +59,15 @@ class PodObject(PartialObject):
         return b'"f:nodeName"' in fields and any(
             "f:nodeName" in entry.fields_v1.get("f:spec", ()) for entry in _read_managed_fields(fields)
         )
+
+    @property
+    def status_written_at(self) -> datetime | None:
+        entries = _read_managed_fields(self.metadata.managed_fields)
+        return max(
+            (each.time for each in entries if each.time and each.subresource == "status"), default=None
+        )
+
+    @property
+    def deletion_requested_at(self) -> datetime | None:
+        deadline, grace = self.metadata.deletion_timestamp, self.metadata.deletion_grace_period_seconds
+        return deadline and deadline - timedelta(seconds=grace)

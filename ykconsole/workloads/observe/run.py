@@ -15,6 +15,7 @@ from ykconsole.config.environment import Environment
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.worker.periodic import stopping
 from ykconsole.workloads.observe.admission_audit import AdmissionAuditor
+from ykconsole.workloads.observe.archive import archive, archive_backlog
 from ykconsole.workloads.observe.cluster import ClusterFollower
 from ykconsole.workloads.observe.pods import PodWriter
 from ykconsole.workloads.observe.scheduler import SchedulerFollower
@@ -54,10 +55,12 @@ def observe(
         if core:
             core.cycle(app_ids, pods_current=not (cluster and cluster.pods_source.stale_at(clock())))
         if cluster:
-            cluster.commit()
+            archive(cluster.commit(), clock(), waits_for_queue=bool(core))
         grace_seconds = SILENCE_GRACE_SECONDS + 1 if cluster and cluster.watching else 0
         if cycle_began - began >= seconds + grace_seconds:
-            return
+            break
+    if not stopping.is_set():
+        archive_backlog(clock(), scheduler_is_down=bool(core and core.source.stale_at(clock())))
 
 
 def _deployment(environment: Environment, kube: KubernetesClient) -> DeploymentSettings:

@@ -16,6 +16,7 @@ from ykconsole.worker.periodic import stopping
 from ykconsole.workloads.cluster_view import MirroredCluster
 from ykconsole.workloads.models import WAITING, Application, ItemKind, Pod, SetAsideItem, Source
 from ykconsole.workloads.observe.applications import LiveNumbers, SchedulerReading, reconcile
+from ykconsole.workloads.observe.preemptions import PreemptionLinker, record_preemptions
 from ykconsole.workloads.observe.readings import list_active, list_endings, lookup_for
 from ykconsole.workloads.observe.sources import record_failure, record_success
 from ykconsole.workloads.observe.triage import BadItem, Triage
@@ -46,6 +47,7 @@ class SchedulerFollower:
         self._set_aside_pods = set_aside_pods
         self._failed = self._retried = False
         self._pods_current = True
+        self._preemptions = PreemptionLinker()
 
     def cycle(self, app_ids: set[str], pods_current: bool) -> None:
         """Process new scheduler events, and update the applications in `app_ids`, whose pods changed."""
@@ -76,8 +78,14 @@ class SchedulerFollower:
             events = self._remaining_events(batch, start) if in_feed else None
         except UnusableReply as error:
             head = self.scheduler.feed_head()
+            self._rescue_preemptions(head, start if head.instance == instance else 0)
             log.warning("Reading all applications, in place of events that cannot be read: %s", error)
             return self._read_everything(head, skip_newest=True)
+        if events is None:
+            self._rescue_preemptions(batch, start if batch.instance == instance else 0)
+        elif record_preemptions(events, self._clock()):
+            self._preemptions.expect_work()
+        app_ids |= self._preemptions.link(self._clock())
         if events is None or self._triage.needs_full_read():
             return self._read_everything(batch)
         endings = read_events(events)
@@ -96,6 +104,21 @@ class SchedulerFollower:
         if self._reconcile(app_ids, SchedulerReading(now, instance, active, endings)):
             record_success(self.source, f"{instance} {start + len(events)}", now)
         return None
+
+    def _rescue_preemptions(self, head: CoreFeedHead, start: int) -> None:
+        """Record those that the feed still holds, since the lists of applications do not show them."""
+        start = max(start, head.lowest)
+        while start <= head.highest and not stopping.is_set():
+            try:
+                batch = self.scheduler.events(start, EVENTS_PER_CALL)
+                record_preemptions(batch.records or (), self._clock())
+            except UnusableReply:
+                start += EVENTS_PER_CALL
+            else:  # a full buffer loses its oldest events while we read
+                start = max(start + (len(batch.records or ()) or 1), batch.lowest)
+                if batch.instance != head.instance:
+                    break
+        self._preemptions.expect_work()
 
     def _retry(self) -> None:
         """Read again the applications that are set aside and due."""

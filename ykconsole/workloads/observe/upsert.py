@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,6 +13,8 @@ T = TypeVar("T")
 # Small enough that a publish never waits long for SQLite's one write lock.
 BATCH = 500
 
+ADD, KEEP_LARGER = "{old} + {new}", "CASE WHEN {new} > {old} THEN {new} ELSE {old} END"
+
 _NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
@@ -22,10 +24,13 @@ def batched(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
         yield batch
 
 
-def upsert(model: type[models.Model], rows: Sequence[Any], key: Sequence[str]) -> None:
+def upsert(
+    model: type[models.Model], rows: Sequence[Any], key: Sequence[str], merge: Mapping[str, str] = {}
+) -> None:
     """Insert or replace, by the unique columns `key`.
 
-    A row is a dict or a struct with every column, under its name in the database.
+    A row is a dict or a struct with every column, under its name in the database. `merge` has the SQL for
+    any column whose `{new}` value must be combined with the `{old}` one.
     """
     if not rows:
         return
@@ -37,7 +42,12 @@ def upsert(model: type[models.Model], rows: Sequence[Any], key: Sequence[str]) -
         source = f"SELECT {columns} FROM json_populate_recordset(NULL::{table}, %s)"
     else:
         source = f"SELECT {', '.join(map(_from_sqlite_json, fields))} FROM json_each(%s) WHERE true"
-    updates = ", ".join(f"{quote(name)} = excluded.{quote(name)}" for name in names if name not in key)
+    updates = ", ".join(
+        f"{quote(name)} = "
+        + merge.get(name, "{new}").format(old=f"{table}.{quote(name)}", new=f"excluded.{quote(name)}")
+        for name in names
+        if name not in key
+    )
     document = msgspec.json.encode(rows).decode()
     if "\\u0000" in document:  # legal in an annotation, but not in PostgreSQL
         document = _NUL.sub(r"\1\\ufffd", document)

@@ -1,18 +1,22 @@
 """Records what each queue uses."""
 
 from collections import Counter, defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
+from django.db import transaction
+
 from ykconsole.clients.yunikorn import SchedulerClient, SchedulerError
+from ykconsole.common.staleness import is_stale
 from ykconsole.engine.applications.core import CoreQueue
 from ykconsole.engine.applications.events import storable_name
 from ykconsole.engine.applications.excess import is_lowered_below
 from ykconsole.engine.applications.oversized import is_oversized
 from ykconsole.engine.queues.amounts import Amounts, exceeded_resources
 from ykconsole.engine.queues.names import ROOT, path_and_ancestors
-from ykconsole.workloads.models import Application, ItemKind, QueueSample, SchedulerQueue, Source
+from ykconsole.workloads.models import Application, Gap, ItemKind, SchedulerQueue, Source
+from ykconsole.workloads.observe import samples
 from ykconsole.workloads.observe.sources import record_failure, record_success
 from ykconsole.workloads.observe.triage import BadItem, Triage
 from ykconsole.workloads.observe.upsert import batched, upsert
@@ -20,9 +24,18 @@ from ykconsole.workloads.observe.upsert import batched, upsert
 # A few settings, such as maxapplications, change with no event.
 REREAD_AFTER = timedelta(minutes=5)
 MAX_QUEUE_DEPTH = 100
+CATCH_UP = timedelta(seconds=3)
+_REMOVED = {
+    "status": "Removed",
+    "used": {},
+    "pending": {},
+    "cpu": 0,
+    "memory": 0,
+    "running_apps": 0,
+    "above_max": False,
+}
 # Forecasts need fresh numbers, but a large tree takes too long to read every second.
 QUEUES_PER_SECOND, MAX_PAUSE_SECONDS = 1000, 5
-_SAMPLED_COLUMNS = ("guaranteed", "max", "used", "pending")
 
 
 def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
@@ -35,7 +48,8 @@ def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
     cursor = feed.cursor if feed and not feed.stale_at(now) else ""
     try:
         if not cursor or cursor != source.cursor or now - (source.changed_at or now) >= REREAD_AFTER:
-            store_queues(scheduler.queues(), now)
+            missed_since = source.fresh_at if is_stale(source.fresh_at, "", now) else None
+            store_queues(scheduler.queues(), now, missed_since)
             source.changed_at = now
     except SchedulerError as error:
         record_failure(source, error)
@@ -43,22 +57,44 @@ def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
         record_success(source, cursor, now)
 
 
-def store_queues(root: CoreQueue, now: datetime) -> None:
+def fill_gaps() -> None:
+    """Work out the usage in the oldest gap from the pods, once their changes in it have been read."""
+    if gap := Gap.objects.filter(source=Source.QUEUES, filled=False).first():
+        read = Source.objects.filter(
+            name__in=(Source.PODS, Source.SCHEDULER), fresh_at__gt=gap.end + CATCH_UP
+        )
+        if read.count() == 2:
+            samples.fill(gap)
+
+
+def store_queues(root: CoreQueue, now: datetime, missed_since: datetime | None = None) -> None:
+    """Store the tree. If it was not read for a while, nothing is taken to have been used in that time."""
     stored: dict[str, Any] = {row["path"]: row for row in SchedulerQueue.objects.values()}
     pending_by_queue = cache(_pending_by_queue)
 
+    @transaction.atomic
+    def write(rows: list[dict[str, Any]]) -> None:
+        befores = [stored.get(row["path"]) or samples.idle(row) for row in rows]
+        if missed_since:
+            busy = [before for before in befores if before["used"] or before["pending"]]
+            samples.record_changes([(before, samples.idle(before)) for before in busy], missed_since)
+            befores = [samples.idle(before) for before in befores]
+        samples.record_changes(list(zip(befores, rows, strict=True)), now)
+        upsert(SchedulerQueue, rows, ["path"])
+
     def store(queues: list[CoreQueue]) -> None:
-        changed: list[tuple[dict[str, Any], dict[str, Any] | None]] = []
+        changed = []
         for queue in queues:
             row = _row(queue)
             if is_oversized(queue.pending_resource):
                 row["pending"] = pending_by_queue().get(row["path"], {})
             before = stored.get(row["path"])
-            if not before or any(before[name] != value for name, value in row.items()):
+            was_busy = missed_since and before and (before["used"] or before["pending"])
+            if not before or was_busy or any(before[name] != value for name, value in row.items()):
                 times = {"changed_at": now, "max_lowered_at": before and _max_lowered_at(before, queue, now)}
-                changed.append((row | times, before))
-        _store_samples(changed, now)
-        upsert(SchedulerQueue, [row for row, _ in changed], ["path"])
+                changed.append(row | times)
+        if changed:
+            write(changed)
 
     queues = [queue for queue in root.walk() if queue.path.count(".") <= MAX_QUEUE_DEPTH]
     triage = Triage(ItemKind.QUEUE, _identify, lambda: now)
@@ -66,9 +102,10 @@ def store_queues(root: CoreQueue, now: datetime) -> None:
     triage.process(map(_readable, queues), store)
     triage.end_full_read()
     for paths in batched(stored.keys() - {storable_name(queue.path) for queue in queues}):
-        # Give a removed queue a final, empty sample. Otherwise its last usage would appear to continue.
-        _store_samples([(stored[path] | {"used": {}, "pending": {}}, stored[path]) for path in paths], now)
-        SchedulerQueue.objects.filter(path__in=paths).delete()
+        write([stored[path] | _REMOVED | {"changed_at": now, "removed_at": now} for path in paths])
+        SchedulerQueue.with_removed.filter(path__in=paths, managed=True).delete()
+    if missed_since:
+        Gap.objects.create(source=Source.QUEUES, start=missed_since, end=now)
 
 
 def _identify(queue: CoreQueue) -> tuple[str, str]:
@@ -101,6 +138,7 @@ def _row(queue: CoreQueue) -> dict[str, Any]:
         "leaf": queue.is_leaf,
         "managed": queue.is_managed,
         "status": queue.status,
+        "removed_at": None,
         "guaranteed": queue.guaranteed_resource,
         "max": queue.max_resource,
         "used": queue.allocated_resource,
@@ -120,25 +158,3 @@ def _max_lowered_at(before: dict[str, Any], queue: CoreQueue, now: datetime) -> 
     usages = before["used"], queue.allocated_resource
     lowered = any(is_lowered_below(used, before["max"], queue.max_resource) for used in usages)
     return now if lowered else before["max_lowered_at"]
-
-
-def _store_samples(changes: list[tuple[dict[str, Any], dict[str, Any] | None]], now: datetime) -> None:
-    for step in (QueueSample.FINE, QueueSample.COARSE) if changes else ():
-        _store_step(changes, step, now)
-
-
-def _store_step(
-    changes: list[tuple[dict[str, Any], dict[str, Any] | None]], step: int, now: datetime
-) -> None:
-    at = datetime.fromtimestamp(now.timestamp() // step * step, UTC)
-    current = QueueSample.objects.filter(step=step, at=at, queue__in=[row["path"] for row, _ in changes])
-    peaks = dict(current.values_list("queue", "peak"))
-    samples = []
-    for row, before in changes:
-        earlier = peaks.get(row["path"], before["used"] if before else {})
-        peak = earlier | {name: max(amount, earlier.get(name, 0)) for name, amount in row["used"].items()}
-        samples.append(
-            {"queue": row["path"], "step": step, "at": at, "peak": peak}
-            | {n: row[n] for n in _SAMPLED_COLUMNS}
-        )
-    upsert(QueueSample, samples, ["queue", "step", "at"])

@@ -4,11 +4,12 @@ from django import template
 
 from ykconsole.engine.applications.reasons import CAUSE_LABELS, Cause
 from ykconsole.workloads import mirror, tables
-from ykconsole.workloads.freshness import freshness_of
-from ykconsole.workloads.models import Source
+from ykconsole.workloads.freshness import freshness_of, shortened_history
+from ykconsole.workloads.models import Preemption, Source
 
 register = template.Library()
 register.filter("state_badge", tables.state_badge)
+register.filter("outcome_badge", tables.outcome_badge)
 register.filter("queue_link", tables.queue_link)
 register.filter("excess_notice", tables.excess_notice)
 
@@ -33,5 +34,12 @@ def freshness() -> dict[str, Any]:
     return {
         "stale": [(label, found[0]) for label, found in groups if found],
         "set_aside": state.set_aside,
+        "dropped_before": shortened_history(),
         "no_scheduler": bool(sources) and Source.SCHEDULER not in sources,
     }
+
+
+@register.inclusion_tag("workloads/revision_preemptions.html")
+def revision_preemptions(number: int) -> dict[str, Any]:
+    rows = Preemption.objects.filter(revision=number).order_by("-at")
+    return {"number": number, "total": rows.count(), "newest": rows[:5]}

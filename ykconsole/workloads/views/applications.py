@@ -1,5 +1,6 @@
 """The application list and detail pages."""
 
+import itertools
 from typing import Any
 
 from django.db.models import QuerySet
@@ -7,33 +8,35 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse_lazy
 from django.views.generic import TemplateView
 
-from ykconsole.common.tables import Column
+from ykconsole.common import html
 from ykconsole.common.views import Action, TableView
 from ykconsole.engine.applications.lifecycle import STATE_DESCRIPTIONS, ApplicationState
-from ykconsole.workloads import filtersets, reports, tables
+from ykconsole.engine.applications.outcomes import OUTCOME_DESCRIPTIONS, Outcome
+from ykconsole.workloads import filtersets, reports, runs, tables
 from ykconsole.workloads.models import Application
 
-MAX_OTHER_RUNS_SHOWN = 10
+MAX_OTHER_RUNS_SHOWN, MAX_JOBS_SHOWN = 10, 50
 
 
 class ApplicationListView(TableView):
     template_name = "workloads/applications.html"
     title = "Applications"
     intro = "Search by application, pod or namespace. The history outlives the scheduler."
-    actions = [Action("Why is it pending?", reverse_lazy("workloads:pending"), "hourglass", role="viewer")]
+    actions = [
+        Action("Why is it pending?", reverse_lazy("workloads:pending"), "hourglass", role="viewer"),
+        Action("Preemptions", reverse_lazy("workloads:preemptions"), "scissors", "viewer", primary=False),
+    ]
     search_fields = ["app_id"]
     filterset_class = filtersets.ApplicationFilterSet
     refresh_seconds = 2
     page_size = 25
+    max_counted = 10_000
     empty_title = "No applications yet"
     empty_text = "They appear when a pod asks for YuniKorn and the worker has a scheduler URL."
     columns = tables.APPLICATION_COLUMNS
     csv_columns = tables.APPLICATION_CSV_COLUMNS
 
     summary = staticmethod(reports.summary)
-
-    def get_columns(self) -> list[Column]:
-        return self.columns + (self.csv_columns if self.request.GET.get("format") == "csv" else [])
 
     def get_rows(self) -> QuerySet[Application]:
         return Application.objects.defer("timeline", "suspicions").order_by("-submitted_at", "-pk")
@@ -48,6 +51,8 @@ class ApplicationDetailView(TableView):
     empty_title = "No pods are known"
     empty_text = "They were gone before the worker saw them, or the worker has no cluster."
     columns = tables.APPLICATION_POD_COLUMNS
+    csv_columns = tables.POD_CSV_COLUMNS
+    max_counted = 10_000
 
     def get_rows(self) -> Any:
         self.application = get_object_or_404(Application, pk=self.kwargs["pk"])
@@ -55,14 +60,22 @@ class ApplicationDetailView(TableView):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         app = self.application
-        ends = [*(step.at for step in app.timeline[1:]), None]
+        steps, jobs = runs.timeline_of(app), runs.recent_jobs(app)
+        ends = {id(step): after.at for step, after in itertools.pairwise(app.timeline)}
         others = Application.objects.filter(app_id=app.app_id).exclude(pk=app.pk).order_by("-submitted_at")
         return super().get_context_data(
             app=app,
             state_description=STATE_DESCRIPTIONS[ApplicationState(app.state)],
-            timeline=[(step, end and end - step.at) for step, end in zip(app.timeline, ends, strict=False)][
-                ::-1
+            outcome_description=app.outcome and OUTCOME_DESCRIPTIONS[Outcome(app.outcome)],
+            timeline=[
+                (step, ends[id(step)] - step.at if id(step) in ends else None) for step in reversed(steps)
             ],
+            job_count=len(jobs),
+            job_columns=tables.JOB_COLUMNS,
+            jobs=[[(c.render(job), c.numeric) for c in tables.JOB_COLUMNS] for job in jobs[:MAX_JOBS_SHOWN]],
+            preempted=runs.preemptions_of(app).filter(app_id=app.app_id).count(),
+            used=html.amounts(app.used),
+            pending=html.amounts(app.pending),
             other_runs=others[:MAX_OTHER_RUNS_SHOWN],
             **kwargs,
         )

@@ -1,22 +1,27 @@
 """The pod list, the list of pending pods, and the pod detail page."""
 
+import itertools
 from typing import Any
 
 from django.db.models import QuerySet
-from django.shortcuts import get_object_or_404
+from django.http import Http404
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
 from django.views.generic import TemplateView
 
-from ykconsole.common.tables import Column
 from ykconsole.common.views import TableView
+from ykconsole.engine.admission.overrides.sizes import Sizes
 from ykconsole.engine.applications.admission_audit import ESCAPE_TEXTS, Escape
+from ykconsole.engine.applications.outcomes import describe_ending
 from ykconsole.workloads import filtersets, reports, tables
-from ykconsole.workloads.models import Pod
+from ykconsole.workloads.models import Pod, Preemption
+from ykconsole.workloads.pod_list import PodList, load_pods
 
 
 class PodListView(TableView):
     template_name = "workloads/list.html"
     title = "Pods"
-    intro = "What admission did to each pod, and which pods got past it. Search by the start of a name."
+    intro = "How each pod ended, and what admission did to it. Search by the start of a name."
     search_fields = ["name"]
     filterset_class = filtersets.PodFilterSet
     refresh_seconds = 5
@@ -24,13 +29,10 @@ class PodListView(TableView):
     empty_text = "They appear once the worker is connected to a cluster."
     columns = tables.POD_COLUMNS
     csv_columns = tables.POD_CSV_COLUMNS
+    max_counted = 10_000
 
-    def get_columns(self) -> list[Column]:
-        return self.columns + (self.csv_columns if self.request.GET.get("format") == "csv" else [])
-
-    def get_rows(self) -> QuerySet[Pod]:
-        rows = Pod.objects.defer("labels", "annotations", "spec", "submitted")
-        return reports.with_application(rows).order_by("-created_at", "uid")
+    def get_rows(self) -> PodList:
+        return PodList.of_all()
 
     def search(self, rows: Any, words: str) -> Any:
         return filtersets.search_pods(rows, words)
@@ -58,22 +60,18 @@ class PodDetailView(TemplateView):
     template_name = "workloads/pod.html"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        pod = get_object_or_404(reports.with_application(Pod.objects.all()), uid=kwargs["uid"])
+        pod = next(iter(load_pods([kwargs["uid"]])), None)
+        if not pod:
+            raise Http404("No such pod is in the mirror or the history.")
         containers = [
-            (
-                sizes.name,
-                [
-                    tables.before_and_after(
-                        getattr(sizes.submitted, name), getattr(sizes.now, name), _format_size
-                    )
-                    for name in _SIZE_FIELDS
-                ],
-            )
+            (sizes.name, [_size_cell(sizes, name) for name in Sizes.__struct_fields__], sizes.other)
             for sizes in reports.container_sizes(pod)
         ]
         return super().get_context_data(
             pod=pod,
             phase=tables.pod_phase(pod),
+            ending=describe_ending(pod.end_reason, pod.exit_code),
+            preemption=Preemption.objects.filter(uid=pod.uid).first(),
             application=tables.pod_application(pod),
             reason=reports.reason_of(pod),
             escape=ESCAPE_TEXTS[Escape(pod.escape)] if pod.escape else None,
@@ -81,8 +79,12 @@ class PodDetailView(TemplateView):
         )
 
 
-_SIZE_FIELDS = ("cpu_request", "cpu_limit", "memory_request", "memory_limit")
+_STEPS = {"submitted": "submitted", "defaulted": "LimitRange", "admitted": "override", "now": "resized"}
 
 
-def _format_size(text: str | None) -> str:
-    return text or "none"
+def _size_cell(sizes: reports.ContainerSizes, field: str) -> SafeString:
+    """Return the value that the container has, and below it each step that led there."""
+    values = [(getattr(getattr(sizes, step), field) or "none", label) for step, label in _STEPS.items()]
+    steps = [next(alike) for _, alike in itertools.groupby(values, key=lambda each: each[0])]
+    lines = format_html_join("", "<div>{1}: {0}</div>", steps) if len(steps) > 1 else ""
+    return tables.with_note(steps[-1][0], lines)

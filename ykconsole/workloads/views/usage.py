@@ -1,19 +1,23 @@
 """The pages for queue usage, and for the requests that overrides free."""
 
+import itertools
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
+from django.urls import reverse_lazy
 from django.views.generic import TemplateView
 
+from ykconsole.common import html
 from ykconsole.common.csv_export import csv_response
 from ykconsole.common.tables import Column
-from ykconsole.common.views import TableView
+from ykconsole.common.views import Action, TableView
 from ykconsole.workloads import bypasses, charts, filtersets, reports, tables, usage
 from ykconsole.workloads.models import SchedulerQueue
 
+MAX_CSV_RESOURCES = 100
 BAND_LABELS = ("Up to 10s", "Up to 1m", "Up to 10m", "Up to 1h", "Longer")
 
 
@@ -21,6 +25,7 @@ class QueueUsageListView(TableView):
     template_name = "workloads/usage.html"
     title = "Usage"
     intro = "What each queue holds against its guarantee and maximum. Open one to see it over time."
+    actions = [Action("Usage report", reverse_lazy("workloads:report"), "calendar-range", role="viewer")]
     search_fields = ["path"]
     filterset_class = filtersets.QueueUsageFilterSet
     refresh_seconds = 10
@@ -34,11 +39,14 @@ class QueueUsageListView(TableView):
         return usage.waits_by_queue(usage.as_of() - timedelta(days=1))
 
     def get_rows(self) -> QuerySet[SchedulerQueue]:
-        return SchedulerQueue.objects.order_by("path")
+        return SchedulerQueue.with_removed.order_by("path")
 
     def get_columns(self) -> list[Column]:
-        columns = tables.queue_columns(lambda queue: self.waits[queue.path], bypasses.queues_above_max())
-        return columns + (tables.QUEUE_CSV_COLUMNS if self.request.GET.get("format") == "csv" else [])
+        return tables.queue_columns(lambda queue: self.waits[queue.path], bypasses.queues_above_max())
+
+    def get_csv_columns(self) -> list[Column]:
+        rows = SchedulerQueue.objects.values_list("used", "pending", "guaranteed", "max")
+        return tables.queue_csv_columns(html.shown_resources(itertools.chain(*rows), MAX_CSV_RESOURCES))
 
 
 class QueueUsageDetailView(TemplateView):
@@ -49,9 +57,13 @@ class QueueUsageDetailView(TemplateView):
         history = usage.history(request.GET.get("path", "root").lower(), span) if span else None
         if not history:
             raise Http404("The scheduler has reported no such queue, or the span is not one that we draw.")
+        resources = charts.queue_resources(history)
         if request.GET.get("format") == "csv":
-            columns = [
-                (c, name) for name, _, _ in tables.RESOURCES for c in usage.UsagePoint.__struct_fields__[1:]
+            names = usage.UsagePoint.__struct_fields__[1:]
+            # New columns come last, so that those of CPU and memory keep their places.
+            columns = [(c, name) for name in resources[:2] for c in names[:5]]
+            columns += [
+                (c, name) for name in resources[:MAX_CSV_RESOURCES] for c in names if (c, name) not in columns
             ]
             rows = (
                 [point.at, *(getattr(point, c).get(name) for c, name in columns)] for point in history.points
@@ -63,8 +75,9 @@ class QueueUsageDetailView(TemplateView):
             above_max=bypasses.queues_above_max().get(history.queue),
             history=history,
             span=span,
+            is_sample=history.waits.count == usage.MAX_WAITS,
             spans=usage.SPANS,
-            charts=[charts.draw(history, *resource) for resource in tables.RESOURCES],
+            charts=[charts.draw_queue(history, resource) for resource in resources[: charts.MAX_CHARTS]],
             bands=list(zip(BAND_LABELS, history.wait_bands, strict=True)),
         )
         return self.render_to_response(context)

@@ -1,0 +1,112 @@
+"""The pods in the mirror and the records of deleted ones, as one list."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cmp_to_key
+from typing import Any
+
+from django.db import connection
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Coalesce, Collate
+
+from ykconsole.workloads.bypasses import JOINED
+from ykconsole.workloads.models import Application, Pod, PodRecord
+
+CHUNK = 1000
+
+
+def _latest_run(column: str) -> Subquery:
+    return Subquery(Application.objects.filter(app_id=OuterRef("app_id"), latest=True).values(column)[:1])
+
+
+def with_application(pods: QuerySet[Pod]) -> QuerySet[Pod]:
+    """Annotate each pod with the fields of its latest application that `reason_of` needs, and `joined`."""
+    reasons = Coalesce(
+        _latest_run("reasons"), Value("[]"), output_field=Application._meta.get_field("reasons")
+    )
+    return pods.annotate(
+        application_pk=_latest_run("pk"),
+        application_state=_latest_run("state"),
+        application_reasons=reasons,
+        joined=JOINED,
+    )
+
+
+def load_pods(uids: Sequence[str]) -> list[Pod]:
+    """Return these pods in this order, with `with_application`'s attributes."""
+    found: dict[str, Any] = {pod.uid: pod for pod in with_application(Pod.objects.filter(uid__in=uids))}
+    if deleted := [uid for uid in uids if uid not in found]:
+        records = PodRecord.objects.filter(uid__in=deleted).select_related("sizes", "origin")
+        for record in records.annotate(application_pk=_latest_run("pk")):
+            found[record.uid] = pod = record.as_pod()
+            vars(pod).update(application_pk=record.application_pk, joined=False)
+    return [found[uid] for uid in uids if uid in found]
+
+
+@dataclass(frozen=True)
+class PodList:
+    """It has as much of a queryset's interface as filters, tables and pagination use."""
+
+    mirrored: QuerySet[Any]
+    deleted: QuerySet[Any]
+    ordering: tuple[str, ...] = ("-created_at", "uid")
+    model = Pod
+
+    @classmethod
+    def of_all(cls) -> "PodList":
+        return cls(Pod.objects.all(), PodRecord.objects.annotate(live=Value(False)))
+
+    def apply(self, function: Callable[[QuerySet[Any]], QuerySet[Any]]) -> "PodList":
+        return PodList(function(self.mirrored), function(self.deleted), self.ordering)
+
+    def all(self) -> "PodList":
+        return self
+
+    def none(self) -> "PodList":
+        return self.apply(QuerySet.none)
+
+    def filter(self, *conditions: Q, **lookups: Any) -> "PodList":
+        return self.apply(lambda rows: rows.filter(*conditions, **lookups))
+
+    def order_by(self, *names: str) -> "PodList":
+        return replace(self, ordering=tuple(name.replace("pk", "uid") for name in names))
+
+    def count(self, limit: int | None = None) -> int:
+        return self.mirrored[:limit].count() + self.deleted[:limit].count()
+
+    def __getitem__(self, part: slice) -> list[Pod]:
+        return load_pods(list(itertools.islice(self._uids(part.stop), part.start, part.stop)))
+
+    def __iter__(self) -> Iterator[Pod]:
+        uids = self._uids(None)
+        while chunk := list(itertools.islice(uids, CHUNK)):
+            yield from load_pods(chunk)
+
+    def _uids(self, limit: int | None) -> Iterator[str]:
+        names = [name.lstrip("-") for name in self.ordering]
+        signs = [-1 if name.startswith("-") else 1 for name in self.ordering]
+
+        def keys(rows: QuerySet[Any]) -> Iterable[tuple[Any, ...]]:
+            order = [
+                _sortable(rows, name).desc() if sign < 0 else _sortable(rows, name).asc()
+                for name, sign in zip(names, signs, strict=True)
+                if name not in rows.query.annotations  # the same for every row
+            ]
+            found = rows.order_by(*order).values_list(*names, F("uid"))[:limit]
+            return found if limit and limit <= CHUNK else found.iterator(CHUNK)
+
+        def compare(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
+            pairs = zip(first, second, signs, strict=False)
+            return next((sign if one > other else -sign for one, other, sign in pairs if one != other), 0)
+
+        merged = heapq.merge(keys(self.mirrored), keys(self.deleted), key=cmp_to_key(compare))
+        # A pod that is archived between the two queries is in both.
+        return (uid for uid, _ in itertools.groupby(key[-1] for key in merged))
+
+
+def _sortable(rows: QuerySet[Any], name: str) -> Any:
+    """Return the column in an order that Python agrees with. PostgreSQL's own depends on its locale."""
+    is_plain_text = type(rows.model._meta.get_field(name)) is TextField
+    return Collate(name, "C") if is_plain_text and connection.vendor == "postgresql" else F(name)
