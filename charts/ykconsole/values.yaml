@@ -112,6 +112,13 @@ persistence:
   # A PersistentVolumeClaim of your own, to use instead.
   existingClaim: ""
 
+# How much history is kept. 0 means no limit.
+history:
+  # Empty means 30.
+  days: ""
+  # The storage budget. Beyond it the oldest detail is dropped early. Empty means 5120, half of the default volume.
+  megabytes: ""
+
 # Name a Secret for all three to run on PostgreSQL and Redis, with the worker and beat in pods of their own.
 external:
   databaseUrl: {secret: "", key: database-url}
@@ -136,6 +143,9 @@ monitoring:
   labels: {}
   # The console's metrics name tenants' queues, so reading them takes a viewer's token, under the key `token`.
   tokenSecret: ykconsole-metrics
+  # A ConfigMap with the Grafana dashboard, and the labels by which Grafana's sidecar finds it.
+  dashboard: false
+  dashboardLabels: {grafana_dashboard: "1"}
 
 # 65532 is the image's user. On OpenShift, an id that has this value is left out.
 podSecurityContext:

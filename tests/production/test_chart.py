@@ -171,3 +171,15 @@ def test_the_runbook_has_a_section_for_each_alert(tmp_path):
 def test_the_default_image_is_this_version():
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
     assert f'\nversion = "{version}"\n' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_the_console_and_the_worker_get_the_same_limits_on_history(tmp_path):
+    assert "HISTORY" not in helm(tmp_path, "template", "ykconsole", CHART)
+    objects = render(tmp_path, external=EXTERNAL, history={"days": 0, "megabytes": 2_000_000})
+    for role in "console", "worker":
+        found = variables(objects, role)
+        assert (found["YKCONSOLE_HISTORY_DAYS"], found["YKCONSOLE_HISTORY_MB"]) == ("0", "2000000")
+    refusal = helm(
+        tmp_path, "template", "ykconsole", CHART, values={"history": {"megabytes": "5Gi"}}, status=1
+    )
+    assert "megabytes" in refusal

@@ -18,6 +18,7 @@ SECTIONS = {
     "Cluster": [
         SidebarEntry("Applications", "workloads:applications", "boxes"),
         SidebarEntry("Pods", "workloads:pods", "box"),
+        SidebarEntry("Nodes", "workloads:nodes", "server"),
         SidebarEntry("Usage", "workloads:usage", "chart-line"),
         SidebarEntry("Namespaces", "explain:namespaces", "folders"),
         SidebarEntry("Explain", "explain:explain", "scan-search"),

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ykconsole.engine.k8s.scheduling import CORDON
 from ykconsole.engine.policy.document import (
     NamespacePatternSpec,
     NamespaceSelector,
@@ -15,7 +16,15 @@ from ykconsole.engine.queues.application import PARENT_QUEUE
 from ykconsole.engine.queues.model import Limit, PartitionConfig, QueueConfig, QueueResources, SchedulerConfig
 from ykconsole.engine.queues.presets import NAMESPACE_RULE, PARENT_QUEUE_RULE
 
-NODE_COUNT, NODE_SIZE = 12, {"cpu": "16", "memory": "60Gi", "pods": "110"}
+GPU = "nvidia.com/gpu"
+NODE_SIZE = {"cpu": "16", "memory": "60Gi", "pods": "110"}
+# name: pool. The GPU nodes have no taint, so other pods can take their CPU and strand their GPUs.
+NODES = {
+    **{f"node-{number:02}": "general" for number in range(1, 6)},
+    **{f"node-{number:02}": "spot" for number in range(6, 8)},
+    **{f"gpu-{number:02}": "gpu" for number in range(1, 6)},
+}
+CORDONED_NODE = "node-05"
 
 # name: (tier, parent queue)
 NAMESPACES = {
@@ -104,6 +113,24 @@ def sample_policy() -> Policy:
             partitions=(PartitionConfig(name="default", placementrules=PLACEMENT_RULES, queues=(root,)),)
         ),
     )
+
+
+def node_size(name: str) -> dict[str, str]:
+    return NODE_SIZE | ({GPU: "4"} if NODES[name] == "gpu" else {})
+
+
+def node_object(name: str) -> dict[str, Any]:
+    labels = {
+        "kubernetes.io/hostname": name,
+        "karpenter.sh/nodepool": NODES[name],
+        "topology.kubernetes.io/zone": f"zone-{'ab'[int(name[-1]) % 2]}",
+    }
+    cordon = {"unschedulable": True, "taints": [{"key": CORDON.key, "effect": CORDON.effect}]}
+    return {
+        "metadata": {"name": name, "labels": labels},
+        "spec": cordon if name == CORDONED_NODE else {},
+        "status": {"allocatable": node_size(name)},
+    }
 
 
 def namespace_metadata(name: str) -> dict[str, Any]:

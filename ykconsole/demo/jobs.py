@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ykconsole.demo.cluster import GPU, NODES
 from ykconsole.engine.k8s.objects import YUNIKORN
 
 DAY = 24 * 60
+_GPU_NODES = tuple(name for name, pool in NODES.items() if pool == "gpu")
+_CPU_NODES = tuple(name for name in NODES if name not in _GPU_NODES)
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,9 @@ class Job:
     age: float  # minutes since it was submitted
     cpu: str = "2"
     memory: str = "4Gi"
+    gpus: int = 0
     running: int = 1
+    nodes: tuple[str, ...] = ()  # of its pods in turn, unless they go to any node without GPUs
     waiting: int = 0
     wait: float = 0.1  # minutes until it ran
     lasted: float = 0  # minutes that it ran, if it has ended
@@ -39,6 +44,15 @@ class Job:
     def gang(self) -> bool:
         return GANG.keys() <= self.annotations.keys()
 
+    @property
+    def limits(self) -> dict[str, str]:
+        return {"cpu": self.cpu, "memory": self.memory} | ({GPU: str(self.gpus)} if self.gpus else {})
+
+    def node_of(self, index: int) -> str:
+        nodes = self.nodes or _CPU_NODES
+        start = 0 if self.nodes else len(self.app_id)
+        return nodes[(start + index) % len(nodes)]
+
 
 GANG = {YUNIKORN + "task-group-name": "workers"}
 _NO_GPU_NODE = "node(s) didn't match Pod's node affinity/selector"
@@ -46,7 +60,8 @@ _NO_GPU_NODE = "node(s) didn't match Pod's node affinity/selector"
 CURRENT = (
     Job("storefront", "shop", "deployer", 6 * DAY, "2", "3Gi", running=10, owner="ReplicaSet"),
     Job("checkout", "shop", "deployer", 3 * DAY, "1", "2Gi", running=6, owner="ReplicaSet", guaranteed=True),
-    Job("indexer", "search", "deployer", 5 * DAY, "4", "12Gi", running=4, owner="StatefulSet"),
+    Job("indexer", "search", "deployer", 5 * DAY, "4", "12Gi", running=4, owner="StatefulSet",
+        nodes=("gpu-04", "gpu-04", "node-01", "node-02")),
     Job("suggest", "search", "deployer", 200, "1", "2Gi", running=3, owner="ReplicaSet", leaks=True),
     Job("spark-orders-daily", "etl", "pipeline", 48, "4", "10Gi", running=5, owner="SparkApplication"),
     Job("spark-clickstream", "etl", "pipeline", 31, "2", "4Gi", running=4, wait=2,
@@ -56,10 +71,13 @@ CURRENT = (
     Job("report-churn", "reports", "analyst-b", 26, "4", "8Gi", wait=3),
     Job("report-funnel", "reports", "analyst-a", 19, "2", "8Gi", running=2),
     Job("report-forecast", "reports", "analyst-b", 12, running=0, waiting=1),
-    Job("train-ranker", "training", "ml-engineer", 310, "8", "32Gi", running=5, wait=6, annotations=GANG),
-    Job("train-vision", "training", "ml-engineer", 9, "8", "24Gi", running=3, waiting=2, annotations=GANG),
+    Job("train-ranker", "training", "ml-engineer", 310, "8", "32Gi", running=5, wait=6, annotations=GANG,
+        gpus=2, nodes=_GPU_NODES),
+    Job("train-vision", "training", "ml-engineer", 9, "8", "24Gi", running=3, waiting=2, annotations=GANG,
+        gpus=2, nodes=_GPU_NODES),
     Job("train-embeddings", "training", "ml-engineer", 95, "8", "84Gi", running=0, waiting=1),
-    Job("notebook-a", "notebooks", "analyst-a", 420, "6", "16Gi", owner="StatefulSet"),
+    Job("notebook-a", "notebooks", "analyst-a", 420, "6", "16Gi", owner="StatefulSet",
+        gpus=1, nodes=("gpu-05",)),
     Job("notebook-a-2", "notebooks", "analyst-a", 14, "4", "8Gi", running=0, waiting=1, owner="StatefulSet"),
     Job("notebook-b", "notebooks", "analyst-b", 130, "2", "8Gi", owner="StatefulSet", guaranteed=True),
     Job("debug-shell", "sandbox", "tenant-a", 75, "1", "1Gi", owner="", spec={"nodeName": "node-03"}),
@@ -73,7 +91,7 @@ CURRENT = (
     Job("coredns", "kube-system", "", 7 * DAY, "200m", "170Mi", running=2, owner="ReplicaSet"),
     Job("cert-manager", "cert-manager", "", 7 * DAY, "100m", "128Mi", owner="ReplicaSet"),
     Job("train-speech", "training", "ml-engineer", 150, "8", "32Gi", lasted=15, outcome="Failed",
-        annotations=GANG),
+        annotations=GANG, gpus=2),
     Job("load-test", "sandbox", "1st-line", 64, lasted=0.01, wait=0, outcome="Rejected"),
 )  # fmt: skip
 
@@ -94,6 +112,8 @@ def finished() -> Iterator[Job]:
             namespace,
             user,
             age=120 + 7 * DAY * rng.random() ** 2,
+            gpus=int(namespace == "training"),
+            nodes=_GPU_NODES if namespace == "training" else (),
             running=rng.randint(1, 3),
             wait=min(45, rng.expovariate(1 / usual_wait)),
             lasted=rng.uniform(3, 60),

@@ -106,16 +106,7 @@ def _store_cluster(created_at: datetime) -> None:
     kinds.QUOTAS.store(
         [item({"name": "compute", "namespace": n}, spec={"hard": v}) for n, v in cluster.QUOTAS.items()]
     )
-    kinds.NODES.store(
-        [
-            item({"name": _node(n)}, status={"allocatable": cluster.NODE_SIZE})
-            for n in range(cluster.NODE_COUNT)
-        ]
-    )
-
-
-def _node(number: int) -> str:
-    return f"node-{number % cluster.NODE_COUNT + 1:02}"
+    kinds.NODES.store([item(**cluster.node_object(name)) for name in cluster.NODES])
 
 
 def _pods(
@@ -125,7 +116,7 @@ def _pods(
     revision: int,
     namespaces: dict[str, objects.NamespaceInfo],
 ) -> Iterator[PodObject]:
-    limits = {"cpu": job.cpu, "memory": job.memory}
+    limits = job.limits
     # Without an init container that asks for less, requests equal to limits would make every pod Guaranteed.
     setup = [] if job.guaranteed else [{"name": "setup", "resources": {"requests": {"cpu": "300m"}}}]
     containers = [{"name": "main", "resources": {"limits": limits, "requests": limits}}]
@@ -168,7 +159,7 @@ def _pods(
         if job.gang and job.waiting:
             pod["metadata"]["annotations"]["internal.yunikorn.apache.org/placeholder"] = "true"
         if bound:
-            pod["spec"].setdefault("nodeName", _node(len(name) + index))
+            pod["spec"].setdefault("nodeName", job.node_of(index))
         pod["status"] = {
             "Completed": {"phase": "Succeeded" if job.lasted else "Running" if bound else "Pending"},
             "Failed": {"phase": "Failed", "reason": "ResourceReservationTimeout"},

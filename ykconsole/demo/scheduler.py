@@ -7,12 +7,11 @@ from typing import Literal
 
 from msgspec import structs
 
-from ykconsole.demo.cluster import NAMESPACES, NODE_COUNT, NODE_SIZE, sample_policy
+from ykconsole.demo.cluster import NAMESPACES, NODES, node_size, sample_policy
 from ykconsole.demo.jobs import Job
 from ykconsole.engine.applications import core
 from ykconsole.engine.applications.pods import PodFacts
-from ykconsole.engine.k8s.resources import pod_totals
-from ykconsole.engine.queues.amounts import Amounts, parse_amount
+from ykconsole.engine.queues.amounts import Amounts, parse_amount, parse_quantities, request_of
 from ykconsole.engine.queues.model import QueueConfig, QueueResources
 from ykconsole.workloads.observe.pod_object import PodObject
 
@@ -68,11 +67,10 @@ def _nanos(moment: datetime) -> int:
 
 
 def _allocation(pod: PodObject, job: Job) -> core.Allocation:
-    totals = pod_totals(pod.spec)
     return core.Allocation(
         uid=pod.metadata.uid,
         pod=core.PodTags(namespace=pod.metadata.namespace, name=pod.metadata.name),
-        resource={"vcore": totals["cpu"], "memory": totals["memory"], "pods": 1},
+        resource=request_of(pod.spec),
         node_id=pod.spec.node_name,
         placeholder=job.gang and bool(job.waiting),
         allocation_log=(core.Attempt(message=job.attempt),) if job.attempt else (),
@@ -97,8 +95,7 @@ class SampleNumbers:
         assert scheduler
         (root,) = scheduler.partitions[0].queues or ()
         self.root = self._queue(root, "root")
-        size = _amounts({"vcore": NODE_SIZE["cpu"], "memory": NODE_SIZE["memory"]})
-        self.root.max_resource = _total([size] * NODE_COUNT)
+        self.root.max_resource = _total([parse_quantities(node_size(name)) for name in NODES])
 
     def _queue(self, queue: QueueConfig, path: str) -> core.CoreQueue:
         inside = [app for app in self._active if f"{app.queue_name}.".startswith(f"{path}.")]

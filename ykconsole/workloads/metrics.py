@@ -1,25 +1,30 @@
 """Prometheus metrics for workloads. The number of values of each label is limited."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 from django.db.models.functions import Length
 from django.utils import timezone
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from ykconsole.common.html import shown_resources
 from ykconsole.engine.applications.admission_audit import Escape
 from ykconsole.engine.applications.excess import ExcessCause
 from ykconsole.engine.applications.lifecycle import ApplicationState
 from ykconsole.engine.applications.mismatches import MismatchKind
 from ykconsole.engine.applications.reasons import Cause
-from ykconsole.workloads import bypasses, mirror, reports, usage
+from ykconsole.engine.forecast.node_loads import NO_GROUP, GroupLoad, group_loads, is_device, total_load
+from ykconsole.engine.queues.amounts import VCORE, Amounts
+from ykconsole.workloads import bypasses, mirror, nodes, reports, usage
 from ykconsole.workloads.freshness import set_aside_summary
 from ykconsole.workloads.models import WAITING, Application, ItemKind, SchedulerQueue
 
-MAX_QUEUES = MAX_OVERRIDES = 100
+MAX_QUEUES = MAX_TROUBLED_QUEUES = MAX_OVERRIDES = 100
+MAX_POOLS, MAX_RESOURCES = 50, 12
+OTHER_POOLS = "(other)"
 _RESOURCES = (("vcore", "cpu_cores", 1000), ("memory", "memory_bytes", 1))
 
 
@@ -36,6 +41,24 @@ def _gauge(
     return family
 
 
+def _resource_gauge(
+    name: str, help_text: str, label: str, values: Mapping[str, Amounts], resources: Sequence[str]
+) -> Metric:
+    family = GaugeMetricFamily(
+        f"ykconsole_{name}_resources", f"{help_text}, in cores, bytes or units", labels=[label, "resource"]
+    )
+    for value, amounts in values.items():
+        for resource in resources:
+            if resource in amounts:
+                family.add_metric([value, resource], amounts[resource] / (1000 if resource == VCORE else 1))
+    return family
+
+
+def _reported_resources(*amounts_by_priority: Iterable[Amounts]) -> list[str]:
+    names = [name for amounts in amounts_by_priority for name in shown_resources(amounts)]
+    return list(dict.fromkeys(["pods", *names]))[:MAX_RESOURCES]
+
+
 def collect() -> Iterator[Metric]:
     sources = mirror.sources()
     stale = {name: source.stale for name, source in sources.items()}
@@ -47,6 +70,7 @@ def collect() -> Iterator[Metric]:
     yield from _applications()
     yield from _pods()
     yield from _queues()
+    yield from _nodes()
 
 
 def _applications() -> Iterator[Metric]:
@@ -80,11 +104,48 @@ def _pods() -> Iterator[Metric]:
     yield _gauge("override_freed_memory_bytes", "Memory requests taken off live pods", "override", memory)
 
 
+def _lacks_guarantee(queue: SchedulerQueue) -> bool:
+    """Return whether it is below its guarantee in every guaranteed resource that its pods wait for."""
+    wanted = [name for name in queue.guaranteed if queue.pending.get(name)]
+    return bool(wanted) and all(queue.used.get(name, 0) < queue.guaranteed[name] for name in wanted)
+
+
+def _reported_queues() -> list[SchedulerQueue]:
+    """Return the queues that are always reported, and then those of the others that an alert must see."""
+    # Configured queues first, and a parent before its children.
+    rows = SchedulerQueue.objects.order_by("-managed", Length("path"), "path")
+    first = list(rows[:MAX_QUEUES])
+    if len(first) < MAX_QUEUES:
+        return first
+    others = rows.filter(~Q(pending={}) | Q(above_max=True)).exclude(path__in=[queue.path for queue in first])
+    troubled = [queue for queue in others if queue.above_max or any(queue.pending.values())]
+    troubled.sort(key=lambda queue: (not _lacks_guarantee(queue), not queue.above_max))
+    return first + troubled[:MAX_TROUBLED_QUEUES]
+
+
+def _queue_resources(queues: Sequence[SchedulerQueue]) -> Iterator[Metric]:
+    # A tenant's waiting pod can name any resource, so those that only waiting pods name come last.
+    resources = _reported_resources(
+        *([getattr(queue, column) for queue in queues] for column in ("used", "guaranteed", "max", "pending"))
+    )
+    zeros = {
+        queue.path: dict.fromkeys(
+            [VCORE, "memory", *queue.used, *queue.pending, *queue.guaranteed, *queue.max], 0
+        )
+        for queue in queues
+    }
+    for column in ("used", "pending", "guaranteed", "max"):
+        values = {queue.path: getattr(queue, column) for queue in queues}
+        if column in ("used", "pending"):
+            values = {path: zeros[path] | amounts for path, amounts in values.items()}
+        yield _resource_gauge(f"queue_{column}", f"The queue's {column} amount", "queue", values, resources)
+
+
 def _queues() -> Iterator[Metric]:
     causes = Counter(str(found.cause) for found in bypasses.queues_above_max().values())
     yield _gauge("queues_above_max", "Queues that hold more than their maximum", "cause", causes, ExcessCause)
-    # Configured queues first, and a parent before its children.
-    queues = list(SchedulerQueue.objects.order_by("-managed", Length("path"), "path")[:MAX_QUEUES])
+    queues = _reported_queues()
+    yield from _queue_resources(queues)
     for column in ("used", "pending", "guaranteed", "max"):
         for resource, unit, scale in _RESOURCES:
             amounts = {queue.path: getattr(queue, column) for queue in queues}
@@ -101,3 +162,31 @@ def _queues() -> Iterator[Metric]:
     yield _gauge(
         "queue_mean_wait_seconds", "Of applications submitted in the last hour that ran", "queue", means
     )
+
+
+def _reported_pools() -> list[GroupLoad]:
+    """Return the largest pools, and the rest as one, so that a sum over them is the cluster's total."""
+    loads = nodes.read_loads()
+    pools = sorted(group_loads(loads), key=lambda pool: -pool.nodes)[:MAX_POOLS]
+    names = {pool.name for pool in pools}
+    rest = [load for load in loads if (load.pool or NO_GROUP) not in names]
+    return [*pools, total_load(rest, OTHER_POOLS)] if rest else pools
+
+
+def _nodes() -> Iterator[Metric]:
+    pools = _reported_pools()
+    yield _gauge("pool_nodes", "Nodes in the pool", "pool", {pool.name: pool.nodes for pool in pools})
+    cordoned = {pool.name: pool.cordoned for pool in pools}
+    yield _gauge("pool_cordoned_nodes", "Those of them that are cordoned", "pool", cordoned)
+    resources = _reported_resources(pool.allocatable for pool in pools)
+    for field, help_text, reported in (
+        ("allocatable", "What the pool's nodes offer to pods", resources),
+        ("requested", "What the pods on them request", resources),
+        (
+            "stranded",
+            "Free devices that lack the CPU or memory to be used",
+            list(filter(is_device, resources)),
+        ),
+    ):
+        values = {pool.name: dict.fromkeys(pool.allocatable, 0) | getattr(pool, field) for pool in pools}
+        yield _resource_gauge(f"pool_{field}", help_text, "pool", values, reported)

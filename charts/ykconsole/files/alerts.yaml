@@ -110,3 +110,38 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The worker cannot handle {{ $value }} items of the kind {{ $labels.kind }}."
+      - alert: YkconsoleHistoryShortened
+        expr: max(ykconsole_history_shortened) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The storage budget is full, so the history covers fewer days than are configured.
+      - alert: YkconsoleLongWait
+        expr: max by (queue) (ykconsole_queue_longest_wait_seconds) > 1800
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod in {{ $labels.queue }} has waited for {{ $value | humanizeDuration }}."
+      # A queue that has all its GPUs is owed nothing, however little of its guaranteed CPU it uses.
+      - alert: YkconsoleGuaranteeNotMet
+        expr: >-
+          min by (queue) (
+            (
+              max by (queue, resource) (ykconsole_queue_used_resources)
+              < bool max by (queue, resource) (ykconsole_queue_guaranteed_resources)
+            ) and max by (queue, resource) (ykconsole_queue_pending_resources) > 0
+          ) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has waiting pods, and holds less than it is guaranteed."
+      - alert: YkconsolePreemption
+        expr: max by (queue, cause) (ykconsole_preemptions_last_hour) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Pods of {{ $labels.queue }} that were preempted in the last hour, for {{ $labels.cause }}: {{ $value }}."
+      - alert: YkconsoleOomKills
+        expr: max by (namespace) (ykconsole_oom_kills_last_hour) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "OOM kills in {{ $labels.namespace }} in the last hour: {{ $value }}."

@@ -16,6 +16,8 @@ spec:
       tlsConfig: {insecureSkipVerify: true}
     - port: console
       interval: 10s
+      {{- /* Otherwise a tenant's namespace would be renamed to exported_namespace, to make room for ours. */}}
+      honorLabels: true
       authorization:
         credentials: {name: {{ toJson $monitoring.tokenSecret }}, key: token}
 {{- end }}
@@ -26,4 +28,13 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- $metadata | nindent 2 }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+
+{{- if $monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "ykconsole.namespaced" (list . "dashboard" $monitoring.dashboardLabels) | nindent 2 }}
+data:
+  ykconsole.json: {{ .Files.Get "files/dashboard.json" | toJson }}
 {{- end }}

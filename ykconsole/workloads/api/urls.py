@@ -1,11 +1,12 @@
 from django.urls import path
 
-from ykconsole.workloads.api import views
+from ykconsole.workloads.api import nodes, views
 
 urlpatterns = [
     path("applications", views.ApplicationListApiView.as_view(), name="applications"),
     path("applications/<int:id>", views.ApplicationDetailApiView.as_view(), name="application"),
     path("applications/<int:id>/pods", views.ApplicationPodListApiView.as_view(), name="application-pods"),
+    path("nodes", nodes.NodeListApiView.as_view(), name="nodes"),
     path("pods", views.PodListApiView.as_view(), name="pods"),
     path("pending", views.PendingPodListApiView.as_view(), name="pending"),
     path("usage/queues", views.QueueUsageListApiView.as_view(), name="usage-queues"),

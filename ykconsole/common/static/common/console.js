@@ -25,7 +25,7 @@
 
   const markLongWords = () => {
     for (const cell of document.querySelectorAll(".table td")) {
-      cell.classList.toggle("long-word", /[^\s-]{18}/.test(cell.textContent));
+      cell.classList.toggle("long-word", /[^\s-]{24}/.test(cell.textContent));
     }
   };
   markLongWords();
