@@ -154,8 +154,8 @@ class UsageReportBody(CamelCaseStruct):
 class QueueUsage(CamelCaseStruct):
     """`waits` covers the applications submitted in the last 24 hours.
 
-    `aboveMax` is set while the queue holds more than its maximum, and gives the cause. `removedAt` is set for a
-    dynamic queue that the scheduler has removed because it was idle.
+    `aboveMax` is set while the queue holds more than its maximum, and gives the cause. `removedAt` is set for
+    a dynamic queue that the scheduler has removed because it was idle.
     """
 
     path: str

@@ -188,11 +188,11 @@ class ClusterFollower:
             if of_pods and number == 0:
                 # A list produces no watch events, so force a full read of the scheduler's applications.
                 Source.objects.filter(name=Source.SCHEDULER).update(cursor="")
-            self._store(name, Changes(page.items))
+            self._app_ids |= self._store(name, Changes(page.items))
             absent.difference_update(map(reader.key, page.items))
             if stopping.is_set():
                 return
-        self._store(name, Changes(deleted=absent))
+        self._app_ids |= self._store(name, Changes(deleted=absent))
         triage.end_full_read()
         if of_pods and is_stale(source.fresh_at, "", began):
             # A list, unlike a watch, does not show the pods that came and went since the last read.

@@ -80,20 +80,20 @@ class SchedulerFollower:
             head = self.scheduler.feed_head()
             self._rescue_preemptions(head, start if head.instance == instance else 0)
             log.warning("Reading all applications, in place of events that cannot be read: %s", error)
-            return self._read_everything(head, skip_newest=True)
+            return self._read_everything(head, app_ids, skip_newest=True)
         if events is None:
             self._rescue_preemptions(batch, start if batch.instance == instance else 0)
         elif record_preemptions(events, self._clock()):
             self._preemptions.expect_work()
         app_ids |= self._preemptions.link(self._clock())
         if events is None or self._triage.needs_full_read():
-            return self._read_everything(batch)
+            return self._read_everything(batch, app_ids)
         endings = read_events(events)
         # If a run began and ended since the last cycle, the feed does not give its queue or user.
         if any(
             e.state != "Rejected" and e.state_log[0].state == "New" for es in endings.values() for e in es
         ):
-            return self._read_everything(batch)
+            return self._read_everything(batch, app_ids)
 
         now = self._clock()
         if events:
@@ -156,13 +156,14 @@ class SchedulerFollower:
         ).order_by("checked_at")[:REASONS_PER_CYCLE]
         return {*due.values_list("app_id", flat=True), *outdated.values_list("app_id", flat=True)}
 
-    def _read_everything(self, head: CoreFeedHead, skip_newest: bool = False) -> None:
+    def _read_everything(self, head: CoreFeedHead, changed_ids: set[str], skip_newest: bool = False) -> None:
         """Read all of the scheduler's applications, and move the cursor to `head`.
 
         `head` was read before the lists, so the feed after it has every change made during this read.
         """
         now, active, endings = self._clock(), list_active(self.scheduler), list_endings(self.scheduler)
         app_ids = {
+            *changed_ids,
             *active,
             *endings,
             *Application.objects.filter(Q(finished_at=None) | Q(live_pods__gt=0)).values_list(
