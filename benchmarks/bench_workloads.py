@@ -13,7 +13,7 @@ import psycopg
 
 from benchmarks.big_cluster import PODS_PER_APPLICATION, SPEC, BigCluster
 from benchmarks.figures import Figure, median_ms, percentile
-from benchmarks.load import cpu_seconds, memory_mb
+from benchmarks.load import cpu_seconds, family, memory_mb
 from tests.support.kube import ControlPlane
 from tests.support.processes import eventually
 from tests.support.product import Product, policy
@@ -60,11 +60,6 @@ def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
             yield Figure("Idle cost at the largest size against the smallest", idle[-1] / idle[0], "x", 1.25)
 
 
-def _family(pid: int) -> list[int]:
-    children = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    return [pid, *(member for found in children for child in found for member in _family(int(child)))]
-
-
 class Setup:
     def __init__(self, folder: Path, kube: ControlPlane, postgres: Postgres, cluster: BigCluster) -> None:
         self.kube, self.postgres, self.cluster, url = kube, postgres, cluster, postgres.create_database()
@@ -93,7 +88,7 @@ class Setup:
         return row and row[0]
 
     def _cpu(self, *processes: Any) -> float:
-        return sum(cpu_seconds(pid) for process in processes for pid in _family(process.child.pid))
+        return sum(cpu_seconds(pid) for process in processes for pid in family(process.child.pid))
 
     def _until_read(self, instance: str) -> None:
         query = "SELECT cursor FROM workloads_source WHERE name = 'scheduler'"
@@ -115,7 +110,7 @@ class Setup:
         self.stage.instance, began = "second", time.perf_counter()
         self._until_read("second")
         yield Figure("full read after a scheduler restart", time.perf_counter() - began, "s", 60)
-        peak = max(memory_mb(pid, "VmHWM") for pid in _family(self.worker.child.pid))
+        peak = max(memory_mb(pid, "VmHWM") for pid in family(self.worker.child.pid))
         yield Figure("peak memory of the observing process", peak, "MB", 500)
 
     def idle(self) -> Iterator[Figure]:
