@@ -23,8 +23,9 @@ LATERAL jsonb_populate_record(sample, jsonb_build_object(
     'key', 'n' || n, 'name', 'n' || n,
     'labels', ((SELECT jsonb_object_agg('cloud.example.com/label-' || i, 'value-' || n % i) FROM
         generate_series(1, 25) i) || jsonb_build_object('karpenter.sh/nodepool', 'pool-' || n % 30))::text,
-    'allocatable', jsonb_build_object('vcore', 64000, 'memory', 1::bigint << 38, 'pods', 110, 'hugepages-2Mi', 0,
-        'ephemeral-storage', 1::bigint << 39, 'nvidia.com/gpu', CASE WHEN n % 3 = 0 THEN 8 ELSE 0 END)::text
+    'allocatable', jsonb_build_object('vcore', 64000, 'memory', 1::bigint << 38, 'pods', 110,
+        'hugepages-2Mi', 0, 'ephemeral-storage', 1::bigint << 39,
+        'nvidia.com/gpu', CASE WHEN n % 3 = 0 THEN 8 ELSE 0 END)::text
 )) copy WHERE sample.key = 'node-01'
 """
 # Copies of a sample pod. Six on each GPU node ask for a GPU, and a tenth of all ask for ephemeral storage.

@@ -113,11 +113,10 @@ persistence:
   existingClaim: ""
 
 # How much history is kept. 0 means no limit.
-history:
-  # Empty means 30.
-  days: ""
-  # The storage budget. Beyond it the oldest detail is dropped early. Empty means 5120, half of the default volume.
-  megabytes: ""
+history: {}
+  # days: 30
+  # The storage budget, half of the default volume. Beyond it the oldest detail is dropped early.
+  # megabytes: 5120
 
 # Name a Secret for all three to run on PostgreSQL and Redis, with the worker and beat in pods of their own.
 external:

@@ -102,7 +102,7 @@ def other_values(path, definition, current):
         case "boolean":
             return [not current]
         case "integer":
-            return [current - 1, current + 1]
+            return [0, 1] if current is None else [current - 1, current + 1]
         case "string":
             return ["other"]
         case "object":

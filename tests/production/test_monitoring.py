@@ -10,6 +10,7 @@ import yaml
 
 from tests.production.cluster import CHART, render
 from tests.support.processes import program
+from tests.support.webhook import Webhook
 
 ALERTS, DASHBOARD = CHART / "files/alerts.yaml", CHART / "files/dashboard.json"
 RULES = {
@@ -179,12 +180,15 @@ def test_every_expression_of_the_dashboard_parses(tmp_path):
     promtool(tmp_path, "check", "rules", document={"groups": [{"name": "dashboard", "rules": rules}]})
 
 
-def test_the_alerts_and_the_dashboard_use_only_metrics_that_are_served(client_as, webhook_metrics):
+def test_the_alerts_and_the_dashboard_use_only_metrics_that_are_served(client_as, kube, tmp_path):
+    with Webhook(tmp_path, kube) as webhook:
+        webhook_metrics = webhook.get("/metrics").text
     served = set(
         re.findall(r"^# TYPE (\w+)", client_as("viewer").get("/metrics").text + webhook_metrics, re.MULTILINE)
     )
     expressions = [*dashboard_expressions(), *(rule["expr"] for rule in RULES.values())]
-    assert set(re.findall(r"\bykconsole_\w+", " ".join(expressions))) - served == set()
+    missing = set(re.findall(r"\bykconsole_\w+", " ".join(expressions))) - served
+    assert not missing, " ".join(sorted(missing))
 
 
 def test_the_chart_gives_grafanas_sidecar_the_dashboard(tmp_path):

@@ -228,6 +228,7 @@ def test_no_query_count_grows_with_the_rows(db, stage, client_as, api_as):
 
 def test_metrics_have_fixed_labels_and_a_cap_on_queues(sample, monkeypatch):
     monkeypatch.setattr(metrics, "MAX_QUEUES", 5)
+    monkeypatch.setattr(metrics, "MAX_TROUBLED_QUEUES", 0)
     found = {(s.name, *s.labels.values()): s.value for family in metrics.collect() for s in family.samples}
     assert found["ykconsole_applications_waiting", "queue-max"] == 1
     assert found["ykconsole_applications_out_of_sync", "leaked"] == 1

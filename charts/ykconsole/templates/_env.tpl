@@ -36,9 +36,8 @@ one wins. A value is text, a number, a boolean, or the body of a valueFrom.
 {{- $yunikorn := $root.Values.yunikorn }}
 {{- $url := $yunikorn.url | default (printf "http://yunikorn-service.%s.svc:9080" $yunikorn.namespace) }}
 {{- $env := dict "YKCONSOLE_SCHEDULER_URL" $url }}
-{{- range $name, $key := dict "YKCONSOLE_HISTORY_DAYS" "days" "YKCONSOLE_HISTORY_MB" "megabytes" }}
-{{- $value := get ($root.Values.history | default dict) $key }}
-{{- if not (kindIs "string" $value) }}{{ $_ := set $env $name $value }}{{ end }}
+{{- range $key, $value := $root.Values.history }}
+{{- $_ := set $env (get (dict "days" "YKCONSOLE_HISTORY_DAYS" "megabytes" "YKCONSOLE_HISTORY_MB") $key) $value }}
 {{- end }}
 {{- if include "ykconsole.external" $root }}
 {{- with $root.Values.external }}

@@ -95,6 +95,9 @@
 {{- if and .labels (not (or .serviceMonitor .alerts)) }}
 {{- fail "monitoring.labels: also set monitoring.serviceMonitor or monitoring.alerts" }}
 {{- end }}
+{{- if and .dashboardLabels (not .dashboard) (not (deepEqual .dashboardLabels (dict "grafana_dashboard" "1"))) }}
+{{- fail "monitoring.dashboardLabels: also set monitoring.dashboard" }}
+{{- end }}
 {{- if and (ne .tokenSecret "ykconsole-metrics") (not .serviceMonitor) }}
 {{- fail "monitoring.tokenSecret: also set monitoring.serviceMonitor" }}
 {{- end }}
