@@ -1,6 +1,6 @@
 """Columns and cells of the lists of nodes, of pools, and of one node's pods."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -34,11 +34,18 @@ class Gauge(NamedTuple):
     stranded: int
 
 
-def resources_of(loads: Iterable[Load]) -> list[str]:
-    """Return CPU, memory, the devices, and then the rest of what these nodes have."""
-    cpu, memory, *others = html.shown_resources(load.allocatable for load in loads)
-    others = [name for name in others if not name.startswith("attachable-volumes-")]
-    return [cpu, memory, *sorted(others, key=lambda name: not is_device(name))[:MAX_COLUMNS]]
+def resources_of(load: Load, with_unused: bool = True) -> list[str]:
+    """Return CPU, memory, the devices, and then the rest, which may be left out if no pod requests them."""
+    cpu, memory, *others = html.shown_resources([load.allocatable])
+    devices = filter(is_device, others)
+    rest = (
+        name
+        for name in others
+        if not is_device(name)
+        and not name.startswith("attachable-volumes-")
+        and (with_unused or load.requested.get(name))
+    )
+    return [cpu, memory, *devices, *rest][:MAX_COLUMNS]
 
 
 def _share(load: Load, resource: str) -> float | None:
@@ -115,7 +122,7 @@ def _holders_cell(holders: Sequence[Holder]) -> str:
     names = list(dict.fromkeys(holder.app_id or holder.namespace for holder in holders))
     if names[HOLDERS_SHOWN:]:
         names[HOLDERS_SHOWN:] = [f"and {len(names) - HOLDERS_SHOWN:,} more"]
-    return format_html_join("", '<div class="note">{}</div>\n', zip(names))
+    return format_html_join("", '<div class="clipped" title="{0}">{0}</div>\n', zip(names))
 
 
 def node_columns(resources: Sequence[str], holders: Mapping[str, list[Holder]], as_csv: bool) -> list[Column]:

@@ -27,8 +27,8 @@ from ykconsole.workloads.node_tables import Gauge, PodRow
 MAX_LABEL_CHOICES, APPLICATIONS_SHOWN = 200, 20
 
 
-def _gauges(load: NodeLoad | GroupLoad) -> list[Gauge]:
-    return [node_tables.gauge(load, name) for name in node_tables.resources_of([load])]
+def _gauges(load: NodeLoad | GroupLoad, with_unused: bool = False) -> list[Gauge]:
+    return [node_tables.gauge(load, name) for name in node_tables.resources_of(load, with_unused)]
 
 
 class NodeTableView(TableView):
@@ -65,7 +65,9 @@ class NodeListView(NodeTableView):
         return _gauges(self.total)
 
     def get_columns(self) -> list[Column]:
-        return node_tables.node_columns(node_tables.resources_of([self.total]), self.holders, self.as_csv)
+        return node_tables.node_columns(
+            node_tables.resources_of(self.total, self.as_csv), self.holders, self.as_csv
+        )
 
     def get_rows(self) -> list[NodeLoad]:
         return self.loads
@@ -103,7 +105,7 @@ class PoolListView(NodeTableView):
         return sorted({*keys, self.label} - {""})
 
     def get_columns(self) -> list[Column]:
-        resources = node_tables.resources_of([self.total])
+        resources = node_tables.resources_of(self.total, self.as_csv)
         return node_tables.group_columns(self.label or "Pool", self._link, resources, self.as_csv)
 
     def get_rows(self) -> list[GroupLoad]:
@@ -135,7 +137,10 @@ class NodeDetailView(NodeTableView):
         return self.node.name
 
     def gauges(self) -> list[Gauge]:
-        return [*_gauges(self.node), node_tables.gauge(self.node, "pods")._replace(label="Pod slots")]
+        return [
+            *_gauges(self.node, with_unused=True),
+            node_tables.gauge(self.node, "pods")._replace(label="Pod slots"),
+        ]
 
     def labels(self) -> list[tuple[str, str]]:
         return sorted(self.node.labels.items())
@@ -162,7 +167,7 @@ class NodeDetailView(NodeTableView):
         return [(holder, by_id.get(holder.app_id), html.amounts(holder.requested)) for holder in holders]
 
     def get_columns(self) -> list[Column]:
-        return node_tables.pod_columns(node_tables.resources_of([self.node]), self.as_csv)
+        return node_tables.pod_columns(node_tables.resources_of(self.node), self.as_csv)
 
     def get_rows(self) -> list[PodRow]:
         pods = Pod.objects.filter(ON_NODE, node=self.node.name).order_by("namespace", "name")
