@@ -83,7 +83,7 @@ class Measurement:
         return response.text
 
     def submit(self, path: str, **typed: object) -> None:
-        hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', self.get(path)))
+        hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]+)"', self.get(path)))
         response = self.product.http.post(self.product.url + path, hidden | typed, allow_redirects=False)
         assert response.is_redirect, response.text
 
@@ -127,7 +127,7 @@ class Measurement:
 
         text = make_policy(self.queues, SHAPES["balanced"], self.chance)
         yield self.timed("Import on the page", partial(self.submit, "/import/", text=text), 3000, 1)
-        yield self.timed("Discard the draft", partial(call, "DELETE", "draft"), repeats=1)
+        yield self.timed("Discard the draft", partial(self.submit, "/discard/"), repeats=1)
         queue = self.last_queue()["id"]
         yield self.timed("Change a queue through the API", change_queue)
         yield self.timed("Review and publish the draft through the API", publish, 3000, 1)

@@ -1,6 +1,8 @@
 """Merging two people's edits of a policy, field by field."""
 
 import itertools
+import random
+from contextlib import suppress
 
 import msgspec
 import pytest
@@ -9,6 +11,7 @@ from ykconsole.engine.policy import edits
 from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.policy.merge import merge, merge_fields
 from ykconsole.engine.policy.outline import VALUE_TYPES, Outline
+from ykconsole.engine.problems import Invalid
 
 IDS = itertools.count(1)
 
@@ -128,3 +131,36 @@ def test_limits_merge_by_whom_they_apply_to_and_the_wildcard_stays_last():
     )
     _, [clash] = merge_fields(limits(a=1), limits(), limits(a=2))
     assert clash.field == "limits[users a]"
+
+
+def scrambled(of, chance):
+    """The outline after a few edits of any kind. Names repeat, so that both sides often add the same."""
+    for _ in range(chance.randrange(5)):
+        queues, rules = of.listed("queue"), of.listed("rule")
+        name, action = chance.choice("abc"), chance.randrange(8)
+        if not queues or action == 0:
+            of = outline(policy(q(name, q("a")), q("d"), rules=name + "z"), *chance.choice([[], [of]]))
+        elif action == 1:
+            of = edits.remove(of, chance.choice([*queues[1:], *rules, *of.listed("partition")]))
+        elif action == 2:
+            rule = chance.choice([*rules, ("rule", next(IDS))])
+            value = VALUE_TYPES["rule"](name=name)
+            of = edits.put(of, rule, value, of.listed("partition")[0], chance.randrange(3))
+        else:
+            queue = chance.choice([*queues[1:], ("queue", next(IDS))])
+            value = VALUE_TYPES["queue"](name=name, maxapplications=chance.randrange(2))
+            with suppress(Invalid):
+                of = edits.put_queue(of, queue, value, chance.choice(queues), chance.choice([None, 0]))
+    return of
+
+
+def test_any_merge_with_any_choices_is_a_whole_policy():
+    chance = random.Random(1)
+    for _ in range(1500):
+        base = scrambled(outline(policy(q("a", q("b")), q("c"), rules="xy")), chance)
+        mine, theirs = scrambled(base, chance), scrambled(base, chance)
+        assert merge(base, mine, base)[0].policy == merge(base, base, mine)[0].policy == mine.policy
+        _, clashes = merge(base, mine, theirs)
+        merged, _ = merge(base, mine, theirs, {clash.id for clash in clashes if chance.random() < 0.5})
+        assert Outline.with_ids(merged.policy, merged.ids).parts == merged.parts
+        assert theirs.with_edits(merged.edits_since(theirs)).policy == merged.policy
