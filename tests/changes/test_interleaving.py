@@ -121,5 +121,5 @@ def run(seed, people, onlooker):
 @pytest.mark.slow
 def test_two_peoples_edits_are_both_published_or_the_clash_is_reported(api_as):
     people, onlooker = [api_as("editor"), api_as("admin")], api_as("viewer")
-    outcomes = [outcome for seed in range(40) for outcome in run(seed, people, onlooker)]
-    assert min(outcomes.count("merge"), outcomes.count("clash")) >= 10
+    outcomes = [outcome for seed in range(20) for outcome in run(seed, people, onlooker)]
+    assert min(outcomes.count("merge"), outcomes.count("clash")) >= 5

@@ -52,13 +52,11 @@ def start(reader, password):
     reader.sees("Dashboard", "Revision 4")
 
 
-def discard_the_sample_draft(reader):
-    reader.sees("Unpublished changes", within=reader.page.locator("#draft-banner"))
-    reader.open("Review and publish")
-    reader.sees("4 changes")
-    reader.click("link", "Discard draft")
-    reader.click("button", "Discard draft")
-    reader.sees("Discarded the draft")
+def look_at_the_open_changes(reader):
+    reader.sees("3 open changes", within=reader.page.locator("#draft-banner"))
+    reader.open("Open changes")
+    reader.click("link", "More CPU for training")
+    reader.sees("Take over")
 
 
 def add_an_override(reader):
@@ -121,7 +119,7 @@ def test_the_tour_leads_from_a_first_override_to_its_rollback(tmp_path, open_pag
         product.start("up", "--demo")
         reader = Reader(open_page(product.url))
         start(reader, product.password)
-        discard_the_sample_draft(reader)
+        look_at_the_open_changes(reader)
         add_an_override(reader)
         try_it_on_one_pod(reader)
         check_the_impact(reader)

@@ -34,7 +34,10 @@ from ykconsole.workloads.models import Pod, QueueSample, ResourceQuota, Source
 from ykconsole.workloads.observe import kinds
 from ykconsole.workloads.observe.admission_audit import AdmissionAuditor
 from ykconsole.workloads.observe.applications import SchedulerReading, reconcile
+from ykconsole.workloads.observe.archive import archive
+from ykconsole.workloads.observe.objects import Changes
 from ykconsole.workloads.observe.pod_object import PodObject
+from ykconsole.workloads.observe.pod_rows import Sighting
 from ykconsole.workloads.observe.pods import PodWriter
 from ykconsole.workloads.observe.upsert import batched, upsert
 from ykconsole.workloads.observe.usage import store_queues
@@ -65,7 +68,7 @@ def seed_mirror(now: datetime | None = None) -> None:
     for job in (*jobs.finished(), *jobs.CURRENT):
         submitted_at = now - timedelta(seconds=int(60 * job.age))
         pods = list(_pods(job, submitted_at, policy, number, namespaces))
-        writer.store(pods, (), now)
+        writer.store(Changes(pods), Sighting(now, now))
         if not job.listed or pods[0].spec.scheduler_name != SCHEDULER_NAME:
             continue
         app = report(job, pods, submitted_at)
@@ -75,7 +78,9 @@ def seed_mirror(now: datetime | None = None) -> None:
         later = submitted_at + timedelta(minutes=job.wait + job.lasted + 5)
         reconcile([app.id], SchedulerReading(later, _INSTANCE, endings={app.id: [app]}), idle)
         if job.outcome == "Completed":
-            writer.store((), [pod.metadata.uid for pod in pods], later)
+            uids = [pod.metadata.uid for pod in pods]
+            writer.store(Changes(deleted=uids), Sighting(later, later))
+            archive(uids, later, waits_for_queue=True)
 
     numbers = SampleNumbers(list(active.values()))
     app_ids = sorted(set(Pod.objects.filter(live=True).exclude(app_id="").values_list("app_id", flat=True)))
@@ -106,16 +111,7 @@ def _store_cluster(created_at: datetime) -> None:
     kinds.QUOTAS.store(
         [item({"name": "compute", "namespace": n}, spec={"hard": v}) for n, v in cluster.QUOTAS.items()]
     )
-    kinds.NODES.store(
-        [
-            item({"name": _node(n)}, status={"allocatable": cluster.NODE_SIZE})
-            for n in range(cluster.NODE_COUNT)
-        ]
-    )
-
-
-def _node(number: int) -> str:
-    return f"node-{number % cluster.NODE_COUNT + 1:02}"
+    kinds.NODES.store([item(**cluster.node_object(name)) for name in cluster.NODES])
 
 
 def _pods(
@@ -125,7 +121,7 @@ def _pods(
     revision: int,
     namespaces: dict[str, objects.NamespaceInfo],
 ) -> Iterator[PodObject]:
-    limits = {"cpu": job.cpu, "memory": job.memory}
+    limits = job.limits
     # Without an init container that asks for less, requests equal to limits would make every pod Guaranteed.
     setup = [] if job.guaranteed else [{"name": "setup", "resources": {"requests": {"cpu": "300m"}}}]
     containers = [{"name": "main", "resources": {"limits": limits, "requests": limits}}]
@@ -168,7 +164,7 @@ def _pods(
         if job.gang and job.waiting:
             pod["metadata"]["annotations"]["internal.yunikorn.apache.org/placeholder"] = "true"
         if bound:
-            pod["spec"].setdefault("nodeName", _node(len(name) + index))
+            pod["spec"].setdefault("nodeName", job.node_of(index))
         pod["status"] = {
             "Completed": {"phase": "Succeeded" if job.lasted else "Running" if bound else "Pending"},
             "Failed": {"phase": "Failed", "reason": "ResourceReservationTimeout"},
@@ -198,6 +194,9 @@ def _store_past_usage(root: CoreQueue, now: datetime) -> None:
             "max": queue.max_resource,
             "used": used,
             "peak": used,
+            "mean": used,
+            "peak_pending": {},
+            "mean_pending": {},
         }
         return [row, *(sample for rows in below for sample in rows)]
 
