@@ -20,11 +20,11 @@ OPEN_CHANGES, PUBLISHES = 50, 20
 
 def run(options: Namespace, folder: Path) -> Iterator[Figure]:
     chance = random.Random(options.seed)
-    with Postgres() as postgres, Redis(folder) as redis, ControlPlane(folder) as kube:
+    with Postgres() as postgres, Redis(folder) as redis:
         services = {"database_url": postgres.create_database(), "redis_url": redis.url}
         for name, settings in ("SQLite", {}), ("PostgreSQL", services):
-            namespaces = {"namespace": kube.namespace(), "yunikorn_namespace": kube.namespace()}
-            with Product(folder / name, kube, **namespaces, **settings) as product:
+            (cluster := folder / f"{name}-cluster").mkdir()
+            with ControlPlane(cluster) as kube, Product(folder / name, kube, **settings) as product:
                 product.start()
                 yield from figures(product, f"5,000 queues, {OPEN_CHANGES} open changes, {name}", chance)
 

@@ -131,13 +131,15 @@ def measure(product: Product, url: str, console: Any) -> Iterator[Figure]:
     password = re.findall(r"\S+", product.run("reset-password").stdout)[-1]
     page("/sign-in/")()
     page("/sign-in/", login="admin", password=password)()
-    newest = product.call("GET", "draft")["base"]
+    drafted = product.call("GET", "draft")
+    newest, change = drafted["base"], drafted["change"]
+    page(f"/changes/{change}/take-over/", confirm="yes")()
 
     yield Figure(
         "impact of changing every override and quota", median_ms(page("/review/impact/"), 3) / 1000, "s", 5
     )
     summary: dict[str, Any] = {}
-    took = median_ms(lambda: summary.update(product.call("GET", "draft/impact")), 3)
+    took = median_ms(lambda: summary.update(product.call("GET", "draft/impact", change=change)), 3)
     yield Figure("the same through the API", took / 1000, "s", 5)
     assert summary["counts"]["resized"] > summary["total"]["now"]["pods"] / 10
     yield Figure("impact of a rollback", median_ms(page("/revisions/1/impact/"), 1) / 1000, "s", 5)
@@ -173,7 +175,7 @@ def measure(product: Product, url: str, console: Any) -> Iterator[Figure]:
         took = median_ms(partial(product.call, "POST", "policy/impact", document), 5)
         yield Figure(f"impact of a posted file that {name}", took / 1000, "s", 1)
 
-    everything = product.call("GET", "draft")["policy"]
+    everything = drafted["policy"]
     everything["spec"]["scheduler"]["partitions"][0]["placementrules"].pop(0)
     took = median_ms(lambda: product.call("POST", "policy/impact", everything), 3)
     yield Figure(
