@@ -50,7 +50,14 @@ def test_every_option_has_its_variable_and_every_command_is_in_the_manual():
                 assert name in manual or name.replace("--", "--no-") in manual
 
 
-@pytest.mark.parametrize("words", [["validate", POLICY, QUEUES], ["explain", POD, "--policy", POLICY]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["validate", POLICY, QUEUES],
+        ["explain", POD, "--policy", POLICY],
+        ["test", EXAMPLES / "tests.yaml", "--policy", POLICY, "--policy", QUEUES],
+    ],
+)
 def test_offline_commands_load_nothing_heavy_and_write_nothing(words, tmp_path):
     variables = {"HOME": str(tmp_path), "YKCONSOLE_DATABASE_URL": "nonsense"}
     command = [sys.executable, "-X", "importtime", ROOT / "manage.py", *words]
@@ -123,9 +130,9 @@ def test_unpublished_edits_are_not_lost_by_accident(db):
     run("apply", QUEUES, "--draft")
     run("apply", CRO, "--draft")
     assert (exported(), set(exported("--draft"))) == ({}, {"overrides", "scheduler"})
-    for words in ([], ["--draft"]):
-        assert "--discard-draft" in run("apply", "-", *words, input=ROUTING, status=1).stderr
-    assert "scheduler" in exported("--draft")
+    assert "--discard-draft" in run("apply", "-", "--draft", input=ROUTING, status=1).stderr
+    run("apply", "-", input=ROUTING)
+    assert set(exported("--draft")) == {"routing", "overrides", "scheduler"}
     run("apply", "-", input=ROUTING, YKCONSOLE_DISCARD_DRAFT="true")
     assert exported() == exported("--draft") == ROUTING["spec"]
 

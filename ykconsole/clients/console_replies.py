@@ -24,7 +24,13 @@ class Published(Reply):
     warnings: list[Problem]
 
 
+class Change(Reply):
+    id: int
+
+
 class Draft(Reply):
+    change: int | None
+    clashes: list[object]
     problems: list[Problem]
 
 
@@ -121,4 +127,4 @@ class Status(Reply):
     standing_down: list[StandDown]
     worker: Worker
     set_aside: SetAside | None
-    notices: list[str] = []
+    notices: list[str]
