@@ -144,6 +144,7 @@ def test_the_audit_search_finds_every_word_on_screen(api_as, client_as, text):
     assert [entry["target"] for entry in entries] == ["revision 7"]
     page = client_as("admin").get("/audit/", {"q": text}).text
     assert ("revision 7<" in page, "revision 8" in page) == (True, False)
+    assert "revision 7<" in client_as("admin").get("/audit/", {"q": text, "actor": "Pipe"}).text
 
 
 def test_the_page_of_a_user_with_no_role_does_not_preselect_one(client_as):

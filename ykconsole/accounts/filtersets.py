@@ -25,7 +25,7 @@ class TokenFilterSet(UserFilterSet):
 
 
 class AuditEntryFilterSet(filters.FilterSet):  # type: ignore[misc]
-    actor = filters.CharFilter(label="Who")
+    actor = filters.CharFilter(label="Who", lookup_expr="icontains")
     action = filters.CharFilter(label="Action starts with", lookup_expr="startswith")
     since = filters.DateFilter("at", label="Since", method="on_or_after", widget=DateInput({"type": "date"}))
 
@@ -42,4 +42,5 @@ class TokenApiFilterSet(TokenFilterSet):
 
 
 class AuditEntryApiFilterSet(AuditEntryFilterSet):
+    actor = filters.CharFilter(help_text="The whole name.")
     q = search_filter(*AUDIT_SEARCH_FIELDS)

@@ -10,6 +10,7 @@ from django.db import transaction
 
 from ykconsole.accounts import audit
 from ykconsole.delivery.models import WORKER, AdmissionKeys, storable
+from ykconsole.delivery.targets import ObservedState, TargetStore
 from ykconsole.engine.policy import upstream
 from ykconsole.engine.policy.document import Policy, canonical_policy
 from ykconsole.policy.models import Revision
@@ -28,9 +29,11 @@ def start_watching(keys: dict[str, str]) -> AdmissionKeys:
     return AdmissionKeys.objects.get_or_create(pk=1, defaults={"seen": keys, "accepted": keys})[0]
 
 
-def check(keys: dict[str, str], newest: Revision) -> str:
+def check(store: TargetStore, observed: ObservedState, newest: Revision) -> str:
     """Audit each new edit. Return a notice about the edits that the policy does not have, or ""."""
-    row = start_watching(keys)
+    row = start_watching(keys := keys_in(observed.settings))
+    if keys != row.seen:
+        keys = keys_in(store.read().settings)  # another worker may have seen newer ones
     edited = [key for key, value in keys.items() if row.accepted.get(key) != value]
     ignored = sorted(key for key in edited if not _has_setting(newest.policy, key, keys[key]))
     accepted = {key: row.accepted.get(key) if key in ignored else value for key, value in keys.items()}

@@ -83,7 +83,6 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
                 putting_back.forget_if_loaded(observed)
             if newest:
                 _record_progress(store.name, newest, wanted_hash, current)
-            keys = admission_keys.keys_in(observed.settings)
             return _save_target(
                 store.name,
                 location=observed.location,
@@ -100,7 +99,7 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
                 if drift or (observed.document and not wanted_hash)
                 else "",
                 obstacle=storable(obstacle),
-                notice=admission_keys.check(keys, newest) if newest and observed.document else "",
+                notice=admission_keys.check(store, observed, newest) if newest and observed.document else "",
                 is_refused=bool(obstacle) and refusals.is_refused(wanted_hash),
             )
     except (ClusterError, SchedulerError, Invalid, OSError) as error:
