@@ -59,7 +59,7 @@ def figures(product: Product, setup: str, chance: random.Random) -> Iterator[Fig
     changes = [open_change() for _ in range(OPEN_CHANGES)]
     yield Figure(f"Change a queue; {setup}", median_ms(lambda: edit_queue(changes[0]), 15), "ms", 200)
 
-    publishes, merged_edits = [], []
+    publishes, writes, merged_edits = [], [], []
     for percent in range(1, PUBLISHES + 1):
         # Each change is behind the newest revision, so that publishing it has to merge.
         change = changes[percent]
@@ -67,16 +67,19 @@ def figures(product: Product, setup: str, chance: random.Random) -> Iterator[Fig
         other = open_change()
         call("POST", "revisions", {"digest": call("GET", f"changes/{other}")["digest"]}, change=other)
         reviewed = call("GET", f"changes/{change}")["digest"]
-        time.sleep(chance.uniform(1.5, 2))  # the worker finishes that revision, and is out of step
+        product.wait_for("written", "queues")
+        time.sleep(chance.uniform(0.1, 0.6))  # out of step with the worker's ticks
         started = time.perf_counter()
         call("POST", "revisions", {"digest": reviewed}, change=change)
         wait_until_enforced(percent)
         publishes.append((time.perf_counter() - started) * 1000)
-        time.sleep(1)
+        product.wait_for("written", "queues")
+        writes.append((time.perf_counter() - started) * 1000)
         merged_edits.append(median_ms(lambda percent=percent: edit_queue(changes[-percent]), 1))
         open_change()
     assert len(call("GET", "changes")["results"]) == OPEN_CHANGES
     yield Figure(f"The same, first merging newer revisions; {setup}", percentile(merged_edits, 50), "ms", 200)
     yield Figure(f"Merge, publish and enforce, median; {setup}", percentile(publishes, 50), "ms")
     yield Figure(f"Merge, publish and enforce, p95; {setup}", percentile(publishes, 95), "ms", 1000)
+    yield Figure(f"The same until the queues are written, p95; {setup}", percentile(writes, 95), "ms")
     yield Figure(f"List the changes; {setup}", median_ms(lambda: call("GET", "changes")), "ms", 200)
