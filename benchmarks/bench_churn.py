@@ -210,8 +210,8 @@ class Churn:
         for key in [key for key in list(unseen) if not key[0].endswith(("0", "1"))]:
             del unseen[key]
         if ids := ", ".join(f"'{app_id}'" for app_id, _ in list(unseen)):
-            query = f"SELECT app_id, started_at, outcome FROM workloads_application WHERE latest AND app_id IN ({ids})"
-            for app_id, started_at, outcome in self.database.execute(query).fetchall():
+            query = "SELECT app_id, started_at, outcome FROM workloads_application WHERE latest AND app_id IN"
+            for app_id, started_at, outcome in self.database.execute(f"{query} ({ids})").fetchall():
                 for step in ("Running" if started_at else "", outcome):
                     if at := unseen.pop((app_id, step), None):
                         yield time.perf_counter() - at

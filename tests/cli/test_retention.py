@@ -10,7 +10,7 @@ from tests.support.console import sample  # noqa: F401
 from ykconsole.accounts.models import AuditEntry
 from ykconsole.accounts.tasks import prune_records
 from ykconsole.config import env_vars
-from ykconsole.workloads.models import Application, Pod, QueueSample
+from ykconsole.workloads.models import Application, DailyUsage, PodRecord, QueueSample, SchedulerQueue
 from ykconsole.workloads.tasks import prune_history
 
 NAMES = ("HISTORY_DAYS", "AUDIT_DAYS")
@@ -27,11 +27,12 @@ def test_zero_keeps_everything_but_fine_samples_and_so_does_the_largest_value(se
         return [rows.count() for rows in history]
 
     ten_years_on = timezone.now() + timedelta(days=3650)
-    Pod.objects.filter(pk=Pod.objects.first().pk).update(gone_at=timezone.now())
+    SchedulerQueue.objects.all().delete()  # a queue that exists keeps its last sample
     fine = QueueSample.objects.filter(step=QueueSample.FINE)
     history = [
         Application.objects.filter(finished_at__isnull=False, live_pods=0),
-        Pod.objects.filter(gone_at__isnull=False),
+        PodRecord.objects.all(),
+        DailyUsage.objects.all(),
         QueueSample.objects.filter(step=QueueSample.COARSE),
         AuditEntry.objects.all(),
     ]
@@ -43,7 +44,7 @@ def test_zero_keeps_everything_but_fine_samples_and_so_does_the_largest_value(se
     assert left_after("0") == before
     assert not fine.exists()
     assert left_after("99999") == before
-    assert left_after("3000") == [0, 0, 0, 0]
+    assert left_after("3000") == [0, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,10 +1,14 @@
 """The pages in Chromium."""
 
+import json
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from benchmarks.big_cluster import BigCluster
 from tests.support.browser import assert_accessible
+from tests.workloads.statuses import ended
 from ykconsole.demo.mirror import seed_mirror
 from ykconsole.workloads.observe.run import observe
 
@@ -38,8 +42,18 @@ def test_finding_why_a_job_is_pending_and_following_it_to_its_queue(page, settin
 
     page.get_by_role("link", name="See the queue").click()
     page.get_by_role("link", name="7d").click()
-    expect(page.get_by_role("img", name="CPU over time: 14.5 cores at the end")).to_be_visible()
+    expect(page.get_by_role("img", name=re.compile("CPU over time: .* 14.5 cores at most"))).to_be_visible()
     assert page.locator("path.chart-used").first.bounding_box()["width"] > 300
+    page.locator(".chart-plot").first.hover()
+    expect(page.locator(".chart-tip").first).to_contain_text(
+        re.compile("Used: .*Maximum: 16 cores", re.DOTALL)
+    )
+    assert_accessible(page)
+
+    page.get_by_role("link", name="Report").click()
+    expect(page.locator("#results tbody tr")).to_have_count(1)
+    page.locator(".chart-plot").first.focus()
+    expect(page.locator(".chart-tip").first).to_contain_text("CPU core-hours")
     assert_accessible(page)
 
     page.goto("/usage/")
@@ -47,7 +61,9 @@ def test_finding_why_a_job_is_pending_and_following_it_to_its_queue(page, settin
     page.get_by_role("link", name="CPU freed by overrides").click()
     page.get_by_role("row", name="batch reports").get_by_role("link").click()
     page.get_by_role("link", name="report-finance-0").click()
-    expect(page.get_by_role("row", name="main")).to_contain_text("500m → 300m")
+    expect(page.get_by_role("row", name="main")).to_contain_text(
+        re.compile(r"submitted: 500m\s*override: 300m")
+    )
 
 
 def test_the_list_is_live_and_says_when_it_is_stale(page, stage):
@@ -64,3 +80,14 @@ def test_the_list_is_live_and_says_when_it_is_stale(page, stage):
     expect(page.locator("#freshness")).to_contain_text("The scheduler's data is stale since")
     expect(page.locator("#freshness")).to_contain_text("HTTP 502")
     expect(page.locator("#results")).not_to_contain_text("Completed")
+
+
+def test_a_pod_page_follows_its_pod(page, stage):
+    cluster, clients = BigCluster(3, 2), stage.clients()
+    cluster.fill(stage)
+    observe(*clients, seconds=0)
+    pod = json.loads(next(iter(stage.objects["pods"].values())))
+    page.goto(f"/pods/{pod['metadata']['uid']}/")
+    stage.put("pods", pod | {"status": ended(137, "OOMKilled")})
+    observe(*clients, seconds=0)
+    expect(page.locator("#pod")).to_contain_text("Failed OOMKilled, exit code 137")

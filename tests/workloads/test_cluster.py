@@ -68,7 +68,11 @@ def test_skipped_and_resized_pods_are_listed_and_originals_are_shown(product, ku
 
     eventually(listed, interval=0.3)
     (freed,) = product.call("GET", "usage/overrides")["results"]
-    assert (freed["override"], freed["pods"], freed["cpu"]) == ("half", 4, 3100)
+    assert (freed["override"], freed["pods"], freed["cpu"]) == (
+        "half",
+        4,
+        4000,
+    )  # the resize is not the override's doing
 
 
 def test_postgresql_takes_whatever_the_api_server_stores(product, kube):

@@ -16,11 +16,10 @@ from tests.support.processes import free_port
 from tests.workloads.hostile import hostile_pods
 from ykconsole.clients import yunikorn
 from ykconsole.clients.yunikorn import SchedulerClient, SchedulerError
-from ykconsole.workloads import mirror, usage
+from ykconsole.workloads import mirror
 from ykconsole.workloads.bypasses import queues_above_max
 from ykconsole.workloads.cluster_view import MirroredCluster
-from ykconsole.workloads.models import Application, Pod, QueueSample, SchedulerQueue, Source
-from ykconsole.workloads.observe import retention
+from ykconsole.workloads.models import Application, Pod, Source
 from ykconsole.workloads.observe import scheduler as following
 from ykconsole.workloads.observe.run import observe
 from ykconsole.workloads.observe.usage import follow_queues
@@ -56,7 +55,7 @@ def test_only_what_changed_is_read_again(stage, cluster, look):
     look()
     assert changes.items() <= states().items()
     assert {call for call in stage.calls if call.startswith("application")} == {
-        f"application/{n}" for n in changes
+        f"application/{n}" for n, state in changes.items() if state == "Running"
     }
     assert "/api/v1/pods" not in stage.calls
 
@@ -66,7 +65,11 @@ def test_a_quiet_run_reads_no_application_and_no_pod(stage, look):
     with CaptureQueriesContext(connection) as queries:
         look(seconds=20)
     assert {call for call in stage.calls if not call.startswith("watch")} == {"/ws/v1/events/batch"}
-    assert not [query for query in queries if "workloads_pod" in query["sql"] or "INSERT" in query["sql"]]
+    of_pods = [
+        query["sql"] for query in queries if "workloads_pod" in query["sql"] or "INSERT" in query["sql"]
+    ]
+    assert len(of_pods) == 1
+    assert 'WHERE "workloads_pod"."gone_at" <' in of_pods[0]  # for deleted pods that are still to be archived
 
 
 def test_a_long_feed_is_read_in_pages(stage, cluster, look, monkeypatch):
@@ -157,41 +160,6 @@ def test_no_pod_can_stop_the_mirror_or_leave_a_secret_in_it(stage, cluster, look
     assert Pod.objects.filter(name__startswith="hostile").count() == len(hostile_pods(pods[0]))
     assert states()["a/b"] == "Running"
     assert "hunter2" not in repr(list(Pod.objects.values()))
-
-
-def test_old_history_is_pruned_in_bounded_steps(look, monkeypatch):
-    old, now = timezone.now() - timedelta(days=31), timezone.now()
-    keys = list(Application.objects.values_list("pk", flat=True))
-    Application.objects.filter(pk__in=keys[:10]).update(finished_at=old, live_pods=0)
-    Application.objects.filter(pk=keys[10]).update(finished_at=old)  # it still has live pods
-    Application.objects.filter(pk=keys[11]).update(finished_at=now - timedelta(days=29), live_pods=0)
-    Pod.objects.filter(pk__in=list(Pod.objects.values_list("pk", flat=True)[:3])).update(gone_at=old)
-    monkeypatch.setattr(retention, "BATCH", 3)
-    monkeypatch.setattr(retention, "MAX_BATCHES", 2)
-    retention.prune(now, 30)
-    assert (Application.objects.count(), Pod.objects.count()) == (34, 117)
-    retention.prune(now, 30)
-    retention.prune(now, 30)
-    assert set(Application.objects.values_list("pk", flat=True)) == set(keys[10:])
-
-
-def test_queue_usage_keeps_bursts_and_is_written_only_on_change(stage):
-    scheduler, start = (
-        SchedulerClient(stage.url),
-        timezone.now().replace(minute=0, second=0) - timedelta(hours=3),
-    )
-    for minute, cpu in (0, 1000), (1, 9000), (2, 2000), (30, 2000), (70, 500):
-        leaf = {"queuename": "root.a", "allocatedResource": {"vcore": cpu}, "maxResource": {"vcore": 9000}}
-        stage.queues = {"queuename": "root", "children": [leaf]}
-        follow_queues(scheduler, start + timedelta(minutes=minute))
-    stage.queues = {"queuename": "root"}
-    follow_queues(scheduler, start + timedelta(minutes=80))
-    points = [(p.peak.get("vcore"), p.used.get("vcore")) for p in usage.history("root.a", "6h").points]
-    assert points == [(9000, 2000), (2000, 500), (500, None)]
-    assert [queue.path for queue in SchedulerQueue.objects.all()] == ["root"]
-
-    retention.prune(start + timedelta(days=3), 30)
-    assert set(QueueSample.objects.values_list("step", flat=True)) == {QueueSample.COARSE}
 
 
 def test_records_that_a_wrapped_buffer_appends_are_dropped(stage):

@@ -124,10 +124,10 @@ def test_outcomes_preemptions_and_hours_are_right(scheduler_program, kube, tmp_p
         run = Run(kube, process, tmp_path)
         with run.kubelet():
             tell_the_story(run)
-    story.check_the_end(api_as("viewer"), run.pod_events)
     if request.config.getoption("--record"):
         recording = {"revisions": run.revisions, "scenes": run.scenes, "podEvents": run.pod_events}
         story.RECORDING.write_bytes(gzip.compress(json.dumps(recording).encode(), mtime=0))
+    story.check_the_end(api_as("viewer"), run.pod_events)
 
 
 def tell_the_story(run):

@@ -4,6 +4,7 @@ import logging
 import socket
 
 from celery.app.trace import setup_worker_optimizations
+from django.conf import settings
 
 from ykconsole.worker.app import app
 from ykconsole.worker.periodic import PeriodicTask, stopping
@@ -20,6 +21,8 @@ def consume(lane: str) -> None:
     """
     # Celery reports each task that it receives and finishes, several times a second.
     logging.getLogger("celery").setLevel(logging.WARNING)
+    if lane == "observation" and not settings.REDIS_URL:  # nobody waits for its triggers
+        app.conf.broker_transport_options["polling_interval"] = 0.5
     setup_worker_optimizations(app)
     queues = [task.name for task in PeriodicTask.declared.values() if task.lane == lane]
     while not stopping.is_set():

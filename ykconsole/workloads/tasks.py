@@ -33,7 +33,11 @@ def follow() -> None:
 def record_usage() -> None:
     if scheduler := _scheduler(settings.ENVIRONMENT):
         follow_queues(scheduler, timezone.now())
-        fill_gaps()
+
+
+@periodic(seconds=10)
+def fill_usage_gaps() -> None:
+    fill_gaps()
 
 
 @periodic(seconds=60)

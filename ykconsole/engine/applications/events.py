@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ykconsole.engine.applications.core import CoreApplication, CoreEvent, StateChange
 from ykconsole.engine.applications.lifecycle import FINAL_STATES
@@ -42,11 +43,14 @@ def is_url_safe_id(app_id: str) -> bool:
     return "/" not in app_id and _ELLIPSIS not in app_id and app_id not in (".", "..")
 
 
-def read_events(events: Iterable[CoreEvent]) -> dict[str, list[CoreApplication]]:
-    """Return the ids that changed, each with its runs that ended.
+class FeedChanges(NamedTuple):
+    # The ids that changed, each with its runs that ended. The core looks up only active applications by id.
+    endings: dict[str, list[CoreApplication]]
+    # For those that hold nothing, what the core would answer for the id. This spares a call for each.
+    idle: dict[str, CoreApplication | None]
 
-    Ended runs are built from the events, because the core looks up only active applications by id.
-    """
+
+def read_events(events: Iterable[CoreEvent]) -> FeedChanges:
     changed: dict[str, list[CoreApplication]] = defaultdict(list)
     logs: dict[str, list[StateChange]] = defaultdict(list)
     for event in events:
@@ -68,7 +72,13 @@ def read_events(events: Iterable[CoreEvent]) -> dict[str, list[CoreApplication]]
                     )
                 )
     changed.pop("", None)
-    return dict(changed)
+    idle: dict[str, CoreApplication | None] = {
+        app_id: None for app_id, endings in changed.items() if endings and app_id not in logs
+    }
+    for app_id, (first, *later) in logs.items():
+        if first.state == "Completing" and not later:
+            idle[app_id] = CoreApplication(id=app_id, state=first.state, state_log=(first,))
+    return FeedChanges(dict(changed), idle)
 
 
 def read_placements(events: Iterable[CoreEvent]) -> dict[str, str]:

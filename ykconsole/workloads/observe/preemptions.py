@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from msgspec import structs
 
-from ykconsole.engine.applications.core import CoreEvent
+from ykconsole.clients.yunikorn import SchedulerClient, UnusableReply
+from ykconsole.engine.applications.core import CoreEvent, CoreQueue
 from ykconsole.engine.applications.events import read_placements
 from ykconsole.engine.applications.history import from_nanos
 from ykconsole.engine.applications.outcomes import Outcome
@@ -17,7 +18,7 @@ from ykconsole.engine.applications.preemptions import (
 )
 from ykconsole.engine.queues.names import path_and_ancestors
 from ykconsole.policy.models import Revision
-from ykconsole.workloads.models import Application, Pod, PodRecord, Preemption, SchedulerQueue
+from ykconsole.workloads.models import Application, Pod, PodRecord, Preemption
 from ykconsole.workloads.observe.upsert import BATCH, batched, upsert
 
 MAX_REVISIONS_SEARCHED = 50
@@ -48,7 +49,8 @@ def record_preemptions(events: Sequence[CoreEvent], now: datetime) -> bool:
 class PreemptionLinker:
     """Fills in what the feed does not say. It caches revisions, so use a new one for each run."""
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: SchedulerClient) -> None:
+        self._scheduler = scheduler
         self._settings = functools.lru_cache(maxsize=4)(_settings_of)
         self._last_change = functools.cache(self._find_last_change)
         self._has_work = True
@@ -80,15 +82,14 @@ class PreemptionLinker:
         if not ready:
             return set()
         published = list(Revision.objects.values_list("number", "created_at")[:1000])
-        live = SchedulerQueue.objects.filter(managed=True).in_bulk(
-            {path for row in ready for path in _paths(row)}
-        )
+        live = self._configured_queues() if published else None
         for row in ready:
             row.namespace, row.name, queue = pods.get(row.uid, ("", "", ""))
             row.taker_namespace, row.taker_name, _ = pods.get(row.taker_uid, ("", "", ""))
             row.queue, row.unlinked_since = row.queue or queue, None
             in_force = next((number for number, at in published if at <= row.at), None)
-            row.revision = in_force and self._revision_behind(row, in_force, published[0][0], live)
+            if in_force and live is not None:
+                row.revision = self._revision_behind(row, in_force, published[0][0], live)
         for model in (Pod, PodRecord):
             model._default_manager.filter(uid__in=[row.uid for row in ready]).update(
                 outcome=Outcome.PREEMPTED
@@ -97,13 +98,23 @@ class PreemptionLinker:
         upsert(Preemption, [{name: getattr(row, name) for name in columns} for row in ready], ["uid"])
         return {row.app_id for row in ready}
 
+    def _configured_queues(self) -> dict[str, CoreQueue] | None:
+        """Ask the scheduler, because the stored queues are behind after an outage."""
+        try:
+            return {queue.path: queue for queue in self._scheduler.queues().walk() if queue.is_managed}
+        except UnusableReply:
+            return None
+
     def _revision_behind(
-        self, row: Preemption, in_force: int, newest: int, live: Mapping[str, SchedulerQueue]
+        self, row: Preemption, in_force: int, newest: int, live: Mapping[str, CoreQueue]
     ) -> int | None:
         """Return None if the scheduler's queues are not the published ones, as after an outside edit."""
         cause, queues = PreemptionCause(row.cause), [live[path] for path in _paths(row) if path in live]
         is_ours = any(
-            all(self._settings(number).explains(q.path, cause, q.max, q.guaranteed) for q in queues)
+            all(
+                self._settings(number).explains(q.path, cause, q.max_resource, q.guaranteed_resource)
+                for q in queues
+            )
             for number in (in_force, newest)
         )
         return self._last_change(in_force, cause, row.queue, row.taker_queue) if is_ours else None

@@ -1,7 +1,7 @@
 """Reads applications from the scheduler, in such a way that a bad one fails alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
 from ykconsole.clients.yunikorn import SchedulerClient, SlowReply, UnusableReply
@@ -25,11 +25,14 @@ def list_endings(scheduler: SchedulerClient) -> dict[str, list[CoreApplication]]
     return dict(endings)
 
 
-def lookup_for(scheduler: SchedulerClient, app_ids: Collection[str]) -> Lookup:
+def lookup_for(
+    scheduler: SchedulerClient, app_ids: Collection[str], known: Mapping[str, CoreApplication | None] = {}
+) -> Lookup:
     """Return the cheapest way to read these active applications. Each is read at most once."""
-    if len(app_ids) > MAX_SINGLE_READS or not all(map(is_url_safe_id, app_ids)):
+    unknown = [app_id for app_id in app_ids if app_id not in known]
+    if len(unknown) > MAX_SINGLE_READS or not all(map(is_url_safe_id, unknown)):
         return list_active(scheduler).get
-    return cache(lambda app_id: _read_one(scheduler, app_id))
+    return cache(lambda app_id: known[app_id] if app_id in known else _read_one(scheduler, app_id))
 
 
 def _read_one(scheduler: SchedulerClient, app_id: str) -> CoreApplication | None:

@@ -31,6 +31,7 @@ MAX_FEED_EVENTS = 50_000
 # A pending reason mentions what other applications use. So after any change the reasons are calculated again,
 # a few in each cycle.
 MAX_REASON_AGE, REASONS_PER_CYCLE, DUE_PER_CYCLE = timedelta(seconds=5), 25, 500
+QUIET_CHECK_INTERVAL = timedelta(seconds=3)
 
 
 class SchedulerFollower:
@@ -47,7 +48,8 @@ class SchedulerFollower:
         self._set_aside_pods = set_aside_pods
         self._failed = self._retried = False
         self._pods_current = True
-        self._preemptions = PreemptionLinker()
+        self._next_due_check = clock()
+        self._preemptions = PreemptionLinker(scheduler)
 
     def cycle(self, app_ids: set[str], pods_current: bool) -> None:
         """Process new scheduler events, and update the applications in `app_ids`, whose pods changed."""
@@ -88,7 +90,7 @@ class SchedulerFollower:
         app_ids |= self._preemptions.link(self._clock())
         if events is None or self._triage.needs_full_read():
             return self._read_everything(batch, app_ids)
-        endings = read_events(events)
+        endings, idle = read_events(events)
         # If a run began and ended since the last cycle, the feed does not give its queue or user.
         if any(
             e.state != "Rejected" and e.state_log[0].state == "New" for es in endings.values() for e in es
@@ -100,7 +102,7 @@ class SchedulerFollower:
             self.source.changed_at = now
         # What is set aside waits for its retry. To read it at every change would hold up the others.
         app_ids = (app_ids | endings.keys()).difference(self._triage.keys) | self._due_ids(now)
-        active = lookup_for(self.scheduler, app_ids)
+        active = lookup_for(self.scheduler, app_ids, idle)
         if self._reconcile(app_ids, SchedulerReading(now, instance, active, endings)):
             record_success(self.source, f"{instance} {start + len(events)}", now)
         return None
@@ -144,7 +146,7 @@ class SchedulerFollower:
 
     def _due_ids(self, now: datetime) -> set[str]:
         """Return the ids of the applications that are due for a check, or whose reason is outdated."""
-        if not self._pods_current:
+        if not self._pods_current or now < self._next_due_check:
             return set()
         candidates = Application.objects.all()
         if self._triage.keys:
@@ -154,7 +156,9 @@ class SchedulerFollower:
         outdated = candidates.filter(
             WAITING, checked_at__lt=min(self.source.changed_at or now, now - MAX_REASON_AGE)
         ).order_by("checked_at")[:REASONS_PER_CYCLE]
-        return {*due.values_list("app_id", flat=True), *outdated.values_list("app_id", flat=True)}
+        app_ids = {*due.values_list("app_id", flat=True), *outdated.values_list("app_id", flat=True)}
+        self._next_due_check = now if app_ids else now + QUIET_CHECK_INTERVAL
+        return app_ids
 
     def _read_everything(self, head: CoreFeedHead, changed_ids: set[str], skip_newest: bool = False) -> None:
         """Read all of the scheduler's applications, and move the cursor to `head`.

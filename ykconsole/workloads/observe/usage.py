@@ -40,14 +40,15 @@ QUEUES_PER_SECOND, MAX_PAUSE_SECONDS = 1000, 5
 
 def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
     """Read and store the queue tree, unless the event feed shows no change since a recent read."""
-    source, _ = Source.objects.get_or_create(name=Source.QUEUES)
-    pause = timedelta(seconds=min(SchedulerQueue.objects.count() // QUEUES_PER_SECOND, MAX_PAUSE_SECONDS))
-    if source.changed_at and timedelta() < now - source.changed_at < pause:
-        return
-    feed = Source.objects.filter(name=Source.SCHEDULER).first()
+    sources = Source.objects.in_bulk([Source.QUEUES, Source.SCHEDULER])
+    source, feed = sources.get(Source.QUEUES) or Source(name=Source.QUEUES), sources.get(Source.SCHEDULER)
     cursor = feed.cursor if feed and not feed.stale_at(now) else ""
+    age = now - (source.changed_at or now)
     try:
-        if not cursor or cursor != source.cursor or now - (source.changed_at or now) >= REREAD_AFTER:
+        if not cursor or cursor != source.cursor or age >= REREAD_AFTER:
+            pause = min(SchedulerQueue.objects.count() // QUEUES_PER_SECOND, MAX_PAUSE_SECONDS)
+            if timedelta() < age < timedelta(seconds=pause):
+                return
             missed_since = source.fresh_at if is_stale(source.fresh_at, "", now) else None
             store_queues(scheduler.queues(), now, missed_since)
             source.changed_at = now
@@ -58,12 +59,10 @@ def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
 
 
 def fill_gaps() -> None:
-    """Work out the usage in the oldest gap from the pods, once their changes in it have been read."""
-    if gap := Gap.objects.filter(source=Source.QUEUES, filled=False).first():
-        read = Source.objects.filter(
-            name__in=(Source.PODS, Source.SCHEDULER), fresh_at__gt=gap.end + CATCH_UP
-        )
-        if read.count() == 2:
+    """Work out the usage in each gap from the pods, once their changes in it have been read."""
+    times = Source.objects.filter(name__in=(Source.PODS, Source.SCHEDULER)).values_list("fresh_at", flat=True)
+    if len(read_at := list(filter(None, times))) == 2:
+        for gap in Gap.objects.filter(source=Source.QUEUES, filled=False, end__lt=min(read_at) - CATCH_UP):
             samples.fill(gap)
 
 
