@@ -1,16 +1,14 @@
 """The node pages of a large cluster: the real console on PostgreSQL, with the mirror filled directly."""
 
 import argparse
-import re
 import subprocess
 import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import psycopg
 
-from benchmarks.figures import Figure, median_ms
+from benchmarks.figures import Figure, median_ms, page_getter
 from tests.support.product import Product
 from tests.support.services import Postgres
 
@@ -48,17 +46,7 @@ def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
         with psycopg.connect(url, autocommit=True) as database:
             for statement in ADD_NODES, ADD_PODS, "VACUUM ANALYZE":
                 database.execute(statement)
-        _sign_in(product)
-        token = {"Authorization": f"Bearer {product.token}"}
+        getter = page_getter(product)
         for path in (*PAGES, "/api/v1/nodes", "/metrics"):
-            get = partial(product.http.get, product.url + path, headers={} if path in PAGES else token)
-            assert get(allow_redirects=False).status_code == 200, path
             name = f"{NODES:,} nodes, {NODES * PODS_PER_NODE:,} pods: `{path}`"
-            yield Figure(name, median_ms(get, 9), "ms", None if path == "/metrics" else 200)
-
-
-def _sign_in(product: Product) -> None:
-    password, url = "only-for-this-benchmark", f"{product.url}/sign-in/"
-    product.call("POST", "users", {"username": "admin", "role": "admin", "password": password})
-    token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', product.http.get(url).text)[0]
-    product.http.post(url, {"login": "admin", "password": password, "csrfmiddlewaretoken": token})
+            yield Figure(name, median_ms(getter(path), 9), "ms", None if path == "/metrics" else 200)

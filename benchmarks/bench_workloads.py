@@ -5,14 +5,14 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import psycopg
 
 from benchmarks.big_cluster import PODS_PER_APPLICATION, SPEC, BigCluster
-from benchmarks.figures import Figure, median_ms, percentile
+from benchmarks.figures import Figure, median_ms, page_getter, percentile
 from benchmarks.load import cpu_seconds, family, memory_mb
 from tests.support.kube import ControlPlane
 from tests.support.processes import eventually
@@ -129,7 +129,7 @@ class Setup:
         before = self._cpu(self.worker, self.postgres)
         time.sleep(IDLE_SECONDS)
         used = self._cpu(self.worker, self.postgres) - before
-        yield Figure("idle CPU, worker and PostgreSQL", 1000 * used / IDLE_SECONDS, "ms/s")
+        yield Figure("idle CPU, worker and PostgreSQL", 1000 * used / IDLE_SECONDS, "ms/s", 30)
 
     def churn(self) -> Iterator[Figure]:
         """Each change starts an application with its pods, or ends the pods of one."""
@@ -178,12 +178,7 @@ class Setup:
         return 1000 * (time.perf_counter() - began)
 
     def pages(self) -> Iterator[Figure]:
-        product = self.product
-        password = "only-for-this-benchmark"
-        product.call("POST", "users", {"username": "admin", "role": "admin", "password": password})
-        token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', self._getter("/sign-in/")())[0]
-        form = {"login": "admin", "password": password, "csrfmiddlewaretoken": token}
-        assert product.http.post(f"{product.url}/sign-in/", form, allow_redirects=False).is_redirect
+        getter = page_getter(self.product)
         app_id = self.cluster.running[-1]
         pk = self._one("SELECT id FROM workloads_application WHERE app_id = %s", app_id)
         namespace = self.cluster.namespaces[-1]
@@ -208,17 +203,6 @@ class Setup:
             "/api/v1/pending",
             "/api/v1/usage/queues",
         ):
-            yield Figure(f"`{path}`", median_ms(self._getter(path), 7), "ms", 200)
-        yield Figure("`/metrics`", median_ms(self._getter("/metrics")), "ms")
-        yield Figure("all applications as CSV", median_ms(self._getter("/applications/?format=csv"), 1), "ms")
-
-    def _getter(self, path: str) -> Callable[[], str]:
-        by_token = path.startswith(("/api/", "/metrics"))
-        headers = {"Authorization": f"Bearer {self.product.token}"} if by_token else {}
-
-        def get() -> str:
-            answer = self.product.http.get(self.product.url + path, headers=headers, allow_redirects=False)
-            assert answer.status_code == 200, f"{path}: {answer.status_code}"
-            return answer.text
-
-        return get
+            yield Figure(f"`{path}`", median_ms(getter(path), 7), "ms", 200)
+        yield Figure("`/metrics`", median_ms(getter("/metrics")), "ms")
+        yield Figure("all applications as CSV", median_ms(getter("/applications/?format=csv"), 1), "ms")

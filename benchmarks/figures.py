@@ -1,9 +1,13 @@
 """What a benchmark reports."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+
+from tests.support.product import Product
 
 
 @dataclass(frozen=True)
@@ -34,3 +38,20 @@ def median_ms(job: Callable[[], object], repeats: int = 5) -> float:
 
 def percentile(values: Sequence[float], percent: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
+
+
+def page_getter(product: Product) -> Callable[[str], Callable[[], str]]:
+    """Sign in as a new admin. The result takes the path of a page or of the API, and returns a job."""
+    password, url = "only-for-this-benchmark", f"{product.url}/sign-in/"
+    product.call("POST", "users", {"username": "admin", "role": "admin", "password": password})
+    token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', product.http.get(url).text)[0]
+    product.http.post(url, {"login": "admin", "password": password, "csrfmiddlewaretoken": token})
+
+    def get(path: str) -> str:
+        by_token = path.startswith(("/api/", "/metrics"))
+        headers = {"Authorization": f"Bearer {product.token}"} if by_token else {}
+        answer = product.http.get(product.url + path, headers=headers, allow_redirects=False)
+        assert answer.status_code == 200, f"{path}: {answer.status_code}"
+        return answer.text
+
+    return lambda path: partial(get, path)

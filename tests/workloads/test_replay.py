@@ -29,7 +29,10 @@ def test_the_recorded_outcomes_and_hours_are_reported_as_they_were_live(db, stag
     for revision in recording["revisions"]:
         outcomes_story.store_revision(*revision)
     played = 0
-    for scene in recording["scenes"]:
+    *_, last = recording["scenes"]
+    # Live, the last scene was looked at until it had settled.
+    settled = last | {"at": (datetime.fromisoformat(last["at"]) + timedelta(minutes=1)).isoformat()}
+    for scene in (*recording["scenes"], settled):
         stage.load(scene)
         for event in recording["podEvents"][played : scene["podEvents"]]:
             stage.put("pods", event["object"])

@@ -30,6 +30,8 @@ class Job:
     wait: float = 0.1  # minutes until it ran
     lasted: float = 0  # minutes that it ran, if it has ended
     outcome: str = "Completed"
+    exit_code: int = 0
+    preempted_by: str = ""  # the id of a current job
     owner: str = "Job"
     guaranteed: bool = False
     admitted: bool = True
@@ -92,6 +94,10 @@ CURRENT = (
     Job("cert-manager", "cert-manager", "", 7 * DAY, "100m", "128Mi", owner="ReplicaSet"),
     Job("train-speech", "training", "ml-engineer", 150, "8", "32Gi", lasted=15, outcome="Failed",
         annotations=GANG, gpus=2),
+    Job("tune-ranker", "notebooks", "analyst-b", 420, "4", "16Gi", running=2, lasted=115, exit_code=143,
+        gpus=2, nodes=_GPU_NODES, preempted_by="train-ranker"),
+    Job("spark-backfill", "etl", "pipeline", 85, "4", "8Gi", lasted=24, exit_code=137),
+    Job("report-export", "reports", "analyst-a", 52, lasted=2, exit_code=1),
     Job("load-test", "sandbox", "1st-line", 64, lasted=0.01, wait=0, outcome="Rejected"),
 )  # fmt: skip
 

@@ -11,14 +11,17 @@ import msgspec
 from django.apps import apps
 from django.conf import settings
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
+from msgspec import Raw
 
 from ykconsole.demo import cluster, jobs
-from ykconsole.demo.scheduler import SampleNumbers, report
+from ykconsole.demo.scheduler import SampleNumbers, queue_of, report
 from ykconsole.engine.admission.application_ids import APP_ID
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.admission.routing import SCHEDULER_NAME
-from ykconsole.engine.applications.core import CoreQueue
+from ykconsole.engine.applications.core import CoreApplication, CoreEvent, CoreQueue
+from ykconsole.engine.applications.events import REQUEST_EVENT
 from ykconsole.engine.applications.mismatches import GRACE_PERIOD
 from ykconsole.engine.forecast.cluster import ClusterView
 from ykconsole.engine.forecast.explain import explain
@@ -39,10 +42,12 @@ from ykconsole.workloads.observe.objects import Changes
 from ykconsole.workloads.observe.pod_object import PodObject
 from ykconsole.workloads.observe.pod_rows import Sighting
 from ykconsole.workloads.observe.pods import PodWriter
+from ykconsole.workloads.observe.preemptions import PreemptionLinker, record_preemptions
 from ykconsole.workloads.observe.upsert import batched, upsert
 from ykconsole.workloads.observe.usage import store_queues
 
 _INSTANCE = "sample"
+_CHARTED = ("vcore", "memory", cluster.GPU)
 
 
 @transaction.atomic
@@ -68,15 +73,18 @@ def seed_mirror(now: datetime | None = None) -> None:
     for job in (*jobs.finished(), *jobs.CURRENT):
         submitted_at = now - timedelta(seconds=int(60 * job.age))
         pods = list(_pods(job, submitted_at, policy, number, namespaces))
-        writer.store(Changes(pods), Sighting(now, now))
+        ended_at = submitted_at + timedelta(minutes=job.wait + job.lasted)
+        writer.store(Changes(pods), Sighting(now, ended_at))
         if not job.listed or pods[0].spec.scheduler_name != SCHEDULER_NAME:
             continue
         app = report(job, pods, submitted_at)
         if not job.lasted:
             active[app.id] = app
             continue
-        later = submitted_at + timedelta(minutes=job.wait + job.lasted + 5)
+        later = ended_at + timedelta(minutes=5)
         reconcile([app.id], SchedulerReading(later, _INSTANCE, endings={app.id: [app]}), idle)
+        if job.preempted_by:
+            _store_preemptions(app, next(each for each in jobs.CURRENT if each.app_id == job.preempted_by))
         if job.outcome == "Completed":
             uids = [pod.metadata.uid for pod in pods]
             writer.store(Changes(deleted=uids), Sighting(later, later))
@@ -84,6 +92,7 @@ def seed_mirror(now: datetime | None = None) -> None:
 
     numbers = SampleNumbers(list(active.values()))
     app_ids = sorted(set(Pod.objects.filter(live=True).exclude(app_id="").values_list("app_id", flat=True)))
+    app_ids += PreemptionLinker(lambda: numbers.root).link(now)
     for moment in (now - GRACE_PERIOD, now):  # a mismatch must be seen twice
         reconcile(
             app_ids,
@@ -91,6 +100,7 @@ def seed_mirror(now: datetime | None = None) -> None:
             PendingReasons(numbers, MirroredCluster()),
         )
     store_queues(numbers.root, now)
+    QueueSample.objects.update(mean=F("used"), mean_pending=F("pending"))  # the queues are not new
     _store_past_usage(numbers.root, now)
     _store_quota_use()
 
@@ -153,7 +163,7 @@ def _pods(
         name = f"{job.app_id}-{index}"
         pod["metadata"] |= {
             "name": name,
-            "uid": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{name} {job.age}")),
+            "uid": _uid(job, index),
             "creationTimestamp": created_at + timedelta(seconds=index),
             "ownerReferences": [{"kind": job.owner, "name": job.app_id, "controller": True}]
             if job.owner
@@ -165,12 +175,43 @@ def _pods(
             pod["metadata"]["annotations"]["internal.yunikorn.apache.org/placeholder"] = "true"
         if bound:
             pod["spec"].setdefault("nodeName", job.node_of(index))
-        pod["status"] = {
-            "Completed": {"phase": "Succeeded" if job.lasted else "Running" if bound else "Pending"},
-            "Failed": {"phase": "Failed", "reason": "ResourceReservationTimeout"},
-            "Rejected": {"phase": "Failed", "reason": "ApplicationRejected"},
-        }[job.outcome]
+        pod["status"] = _status(job, created_at, bound)
         yield msgspec.json.decode(msgspec.json.encode(pod), type=PodObject)
+
+
+def _status(job: jobs.Job, submitted_at: datetime, bound: bool) -> dict[str, Any]:
+    started_at = submitted_at + timedelta(minutes=job.wait)
+    stopped = {"exitCode": job.exit_code, "finishedAt": started_at + timedelta(minutes=job.lasted)}
+    stopped["reason"] = {0: "Completed", 137: "OOMKilled"}.get(job.exit_code, "Error")
+    status: dict[str, Any] = {"phase": "Running", "startTime": started_at} if bound else {}
+    if job.lasted:
+        status |= {"phase": "Failed" if job.exit_code else "Succeeded"}
+        status |= {"containerStatuses": [{"state": {"terminated": stopped}}]}
+    if reason := {"Failed": "ResourceReservationTimeout", "Rejected": "ApplicationRejected"}.get(job.outcome):
+        return {"phase": "Failed", "reason": reason}
+    return status
+
+
+def _store_preemptions(app: CoreApplication, taker: jobs.Job) -> None:
+    message = f"Preempted by {_uid(taker, 0)} from application {taker.app_id} in {queue_of(taker)}"
+    events = [
+        CoreEvent(
+            type=REQUEST_EVENT,
+            object_id=each.uid,
+            reference_id=app.id,
+            message=message,
+            time=app.state_log[-2].time,
+            resource=Raw(
+                msgspec.json.encode({"resources": {k: {"value": v} for k, v in each.resource.items()}})
+            ),
+        )
+        for each in app.allocations
+    ]
+    record_preemptions(events, timezone.now())
+
+
+def _uid(job: jobs.Job, index: int) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{job.app_id}-{index} {job.age}"))
 
 
 def _store_past_usage(root: CoreQueue, now: datetime) -> None:
@@ -182,12 +223,12 @@ def _store_past_usage(root: CoreQueue, now: datetime) -> None:
     def samples(queue: CoreQueue, step: int, start: float) -> list[dict[str, Any]]:
         below = [samples(child, step, start) for child in queue.children]
         if below:
-            used = {name: sum(rows[0]["used"][name] for rows in below) for name in ("vcore", "memory")}
+            used = {name: sum(rows[0]["used"][name] for rows in below) for name in _CHARTED}
         else:
             hours, rng = (now.timestamp() - start) / 3600, random.Random(f"{queue.path} {start // 1800}")
             depth = 0.15 if ".web." in queue.path else 0.4
             share = 1 - depth * (1 - math.cos(hours * math.pi / 12)) - 0.15 * rng.random()
-            used = {name: int(queue.allocated_resource.get(name, 0) * share) for name in ("vcore", "memory")}
+            used = {name: int(queue.allocated_resource.get(name, 0) * share) for name in _CHARTED}
         row = {"queue": queue.path, "step": step, "at": datetime.fromtimestamp(start, UTC), "pending": {}}
         row |= {
             "guaranteed": queue.guaranteed_resource,

@@ -1,5 +1,6 @@
 """Columns and cells of the workload tables. Some detail pages use the cells too."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -25,6 +26,7 @@ from ykconsole.workloads.bypasses import QueueAboveMax
 from ykconsole.workloads.models import Application, Pod, SchedulerQueue
 
 MAX_RESOURCES_SHOWN = 10
+_REPEATED_UNIT = re.compile(r"( \w+) of (\S+)\1$")
 
 _STATE_TONES = {
     ApplicationState.QUEUED: "warning",
@@ -121,7 +123,7 @@ def before_and_after(before: Any, after: Any, format_value: Callable[[Any], obje
 
 def _pod_application_cell(pod: Any) -> SafeString:
     joined = html.badge("Another namespace's", "danger") if pod.joined else ""
-    return with_note(format_html("{} {}", pod_application(pod), joined), pod.owner)
+    return with_note(format_html("{} <div>{}</div>", pod_application(pod), joined), pod.owner)
 
 
 _POD_NAME = Column("Pod", str, pod_name, sort="name")
@@ -142,7 +144,7 @@ def _other_requests(pod: Pod) -> dict[str, int]:
 def _memory_and_others(pod: Pod) -> SafeString:
     others = _other_requests(pod)
     memory = before_and_after(pod.original_memory, pod.memory, html.memory)
-    return with_note(memory, html.amounts(others) if any(others.values()) else "")
+    return with_note(memory, _amount_lines(others))
 
 
 def _amounts_text(amounts: Mapping[str, int]) -> str:
@@ -203,8 +205,7 @@ def _application_problem(app: Application) -> str:
 
 
 def _application_holdings(app: Application) -> str:
-    held = html.amounts(app.used) if any(app.used.values()) else ""
-    return with_note(f"{app.live_pods:,}", held)
+    return with_note(f"{app.live_pods:,}", _amount_lines(app.used))
 
 
 def _application_name(app: Application) -> str:
@@ -305,9 +306,10 @@ def _usage_cell(queue: SchedulerQueue, resource: str, label: str = "") -> SafeSt
         queue.max.get(resource),
     )
     text = " of ".join(html.amount(resource, each) for each in (used, maximum) if each is not None)
+    text = _REPEATED_UNIT.sub(r" of \2\1", text)
     note = f"{html.amount(resource, guaranteed)} guaranteed" if guaranteed else ""
     bar = html.bar(used, maximum, guaranteed, f"{html.resource_label(resource)}: {text}") if maximum else ""
-    name = format_html('<div class="note">{}</div>', label) if label else ""
+    name = format_html('<div class="note resource-name">{}</div>', label) if label else ""
     return with_note(format_html('{}<div class="text-nowrap">{}</div>{}', name, text, bar), note)
 
 
@@ -328,14 +330,14 @@ def _amount_column(column: str, resource: str) -> Column:
     return Column(label, lambda queue: getattr(queue, column).get(resource))
 
 
-def _queue_pending(queue: SchedulerQueue) -> str:
-    names = html.shown_resources([queue.pending], MAX_RESOURCES_SHOWN)
+def _amount_lines(amounts: Mapping[str, int]) -> SafeString:
+    """Return a line for each resource that is not zero. The unit shows which are CPU and memory."""
     lines = [
-        (html.amount(name, queue.pending[name]), "" if name in (VCORE, "memory") else name)
-        for name in names
-        if queue.pending.get(name)
+        (html.amount(name, amounts[name]), "" if name in (VCORE, "memory") else name)
+        for name in html.shown_resources([amounts], MAX_RESOURCES_SHOWN)
+        if amounts.get(name)
     ]
-    return format_html_join("", '<div>{} <span class="note">{}</span></div>', lines) or html.BLANK
+    return format_html_join("", '<div>{} <span class="note text-wrap">{}</span></div>', lines)
 
 
 def excess_notice(found: QueueAboveMax) -> SafeString:
@@ -357,28 +359,27 @@ def _queue_name(queue: SchedulerQueue, above_max: QueueAboveMax | None) -> SafeS
 def queue_columns(
     waits_of: Callable[[SchedulerQueue], usage.Waits], above_max: Mapping[str, QueueAboveMax]
 ) -> list[Column]:
-    def wait_column(label: str, name: str) -> Column:
-        def seconds(queue: SchedulerQueue) -> float | None:
-            waits = waits_of(queue)
-            return getattr(waits, name) if waits.count else None
-
-        return Column(label, seconds, lambda queue: html.duration(seconds(queue)), numeric=True)
+    def waits_cell(queue: SchedulerQueue) -> SafeString:
+        waits = waits_of(queue)
+        longest = f"longest {html.duration(waits.longest_seconds)}" if waits.count else ""
+        return with_note(html.duration(waits.mean_seconds), longest)
 
     return [
         Column("Queue", "path", lambda queue: _queue_name(queue, above_max.get(queue.path)), sort="path"),
         _usage_column(VCORE, sort="cpu"),
         _usage_column("memory", sort="memory"),
         Column("Other resources", None, _other_usage),
-        Column("Pending", None, _queue_pending, numeric=True),
+        Column("Pending", None, lambda queue: _amount_lines(queue.pending) or html.BLANK, numeric=True),
         Column("Running", "running_apps", sort="running_apps", numeric=True),
-        wait_column("Mean wait, 24h", "mean_seconds"),
-        wait_column("Longest", "longest_seconds"),
+        Column("Mean wait, 24h", lambda queue: waits_of(queue).mean_seconds, waits_cell, numeric=True),
     ]
 
 
-def queue_csv_columns(resources: Sequence[str]) -> list[Column]:
+def queue_csv_columns(
+    waits_of: Callable[[SchedulerQueue], usage.Waits], resources: Sequence[str]
+) -> list[Column]:
     """`resources` starts with CPU and memory, whose use is among the page's columns."""
-    columns = []
+    columns = [Column("Longest", lambda q: waits_of(q).longest_seconds if waits_of(q).count else None)]
     for position, resource in enumerate(resources):
         columns += [_usage_column(resource)] if position >= 2 else []
         columns += [_amount_column(column, resource) for column in ("guaranteed", "max", "pending")]

@@ -1,12 +1,12 @@
 """Records the preemptions in the scheduler's event feed, and joins them to their pods and revisions."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import structs
 
-from ykconsole.clients.yunikorn import SchedulerClient, UnusableReply
+from ykconsole.clients.yunikorn import UnusableReply
 from ykconsole.engine.applications.core import CoreEvent, CoreQueue
 from ykconsole.engine.applications.events import read_placements
 from ykconsole.engine.applications.history import from_nanos
@@ -49,8 +49,8 @@ def record_preemptions(events: Sequence[CoreEvent], now: datetime) -> bool:
 class PreemptionLinker:
     """Fills in what the feed does not say. It caches revisions, so use a new one for each run."""
 
-    def __init__(self, scheduler: SchedulerClient) -> None:
-        self._scheduler = scheduler
+    def __init__(self, read_queues: Callable[[], CoreQueue]) -> None:
+        self._read_queues = read_queues
         self._settings = functools.lru_cache(maxsize=4)(_settings_of)
         self._last_change = functools.cache(self._find_last_change)
         self._has_work = True
@@ -101,7 +101,7 @@ class PreemptionLinker:
     def _configured_queues(self) -> dict[str, CoreQueue] | None:
         """Ask the scheduler, because the stored queues are behind after an outage."""
         try:
-            return {queue.path: queue for queue in self._scheduler.queues().walk() if queue.is_managed}
+            return {queue.path: queue for queue in self._read_queues().walk() if queue.is_managed}
         except UnusableReply:
             return None
 

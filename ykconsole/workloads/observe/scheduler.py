@@ -49,7 +49,7 @@ class SchedulerFollower:
         self._failed = self._retried = False
         self._pods_current = True
         self._next_due_check = clock()
-        self._preemptions = PreemptionLinker(scheduler)
+        self._preemptions = PreemptionLinker(scheduler.queues)
 
     def cycle(self, app_ids: set[str], pods_current: bool) -> None:
         """Process new scheduler events, and update the applications in `app_ids`, whose pods changed."""

@@ -46,7 +46,10 @@ class QueueUsageListView(TableView):
 
     def get_csv_columns(self) -> list[Column]:
         rows = SchedulerQueue.objects.values_list("used", "pending", "guaranteed", "max")
-        return tables.queue_csv_columns(html.shown_resources(itertools.chain(*rows), MAX_CSV_RESOURCES))
+        return tables.queue_csv_columns(
+            lambda queue: self.waits[queue.path],
+            html.shown_resources(itertools.chain(*rows), MAX_CSV_RESOURCES),
+        )
 
 
 class QueueUsageDetailView(TemplateView):
