@@ -121,7 +121,7 @@ class TableView(TemplateView):
         # Counting one page further keeps every page reachable.
         reached = int(number) if number.isascii() and number.isdecimal() and len(number) < 8 else 1
         limit = max(self.max_counted, (reached + 1) * self.page_size)
-        count = rows[: limit + 1].count() if isinstance(rows, QuerySet) else rows.count(limit + 1)
+        count = rows.order_by()[: limit + 1].count() if isinstance(rows, QuerySet) else rows.count(limit + 1)
         vars(paginator)["count"] = min(count, limit)
         return paginator.get_page(number), count <= limit
 

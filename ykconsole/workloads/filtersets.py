@@ -30,6 +30,7 @@ Rows = QuerySet[Any]
 MAX_PODS_SEARCHED = 500
 # No index finds a part of an id, so only this many of the newest runs are searched for one.
 MAX_RUNS_SCANNED = 100_000
+MAX_KEYS = 5000
 PREEMPTION_SEARCH_FIELDS = ("name", "namespace", "app_id", "taker_app_id", "taker_name")
 _OUTCOME_LABELS = {outcome: outcome.capitalize() for outcome in Outcome}
 
@@ -69,8 +70,12 @@ def in_queue_subtree(field: str, queue: str) -> Q:
 
 
 def _pods_in_queue(rows: Rows, _: str, path: str) -> Rows:
-    applications = Application.objects.filter(in_queue_subtree("queue", path.lower()), latest=True)
-    return rows.filter(app_id__in=applications.values("app_id"))
+    inside = in_queue_subtree("queue", path.lower())
+    if rows.model is not Pod:
+        return rows.filter(inside)
+    # In the mirror, a pod has a queue of its own only once it has a node.
+    unfinished = Application.objects.filter(inside, finished_at=None)
+    return rows.filter(inside | Q(queue="", app_id__in=unfinished.values("app_id")))
 
 
 def search_applications(rows: Rows, words: str) -> Rows:
@@ -80,12 +85,17 @@ def search_applications(rows: Rows, words: str) -> Rows:
         for part in (pods.mirrored, pods.deleted)
         for app_id in part.values_list("app_id", flat=True)[:MAX_PODS_SEARCHED]
     }
-    scanned = Q(pk__gt=_oldest_scanned_run()) | Q(finished_at=None)
-    return rows.filter(
-        (scanned & Q(app_id__icontains=words))
-        | Q(app_id__in={words, *app_ids})
-        | _in_namespace(words.lower())
+    conditions = (
+        Q(pk__gt=_oldest_scanned_run(), app_id__icontains=words),
+        Q(finished_at=None, app_id__icontains=words),
+        Q(app_id__in={words, *app_ids}),
+        _in_namespace(words.lower()),
     )
+    # Each of these can use an index, but the database reads the whole table for all of them together.
+    keys = [list(rows.filter(each).order_by().values_list("pk", flat=True)[:MAX_KEYS]) for each in conditions]
+    if all(len(found) < MAX_KEYS for found in keys):
+        return rows.filter(pk__in={key for found in keys for key in found})
+    return rows.filter(Q(*conditions, _connector=Q.OR))
 
 
 def _oldest_scanned_run() -> int:

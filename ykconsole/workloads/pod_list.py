@@ -39,9 +39,12 @@ def load_pods(uids: Sequence[str]) -> list[Pod]:
     found: dict[str, Any] = {pod.uid: pod for pod in with_application(Pod.objects.filter(uid__in=uids))}
     if deleted := [uid for uid in uids if uid not in found]:
         records = PodRecord.objects.filter(uid__in=deleted).select_related("sizes", "origin")
-        for record in records.annotate(application_pk=_latest_run("pk")):
-            found[record.uid] = pod = record.as_pod()
-            vars(pod).update(application_pk=record.application_pk, joined=False)
+        pods = [record.as_pod() for record in records]
+        runs = Application.objects.filter(app_id__in={pod.app_id for pod in pods}, latest=True)
+        run_of = dict(runs.values_list("app_id", "pk"))
+        for pod in pods:
+            vars(pod).update(application_pk=run_of.get(pod.app_id), joined=False)
+            found[pod.uid] = pod
     return [found[uid] for uid in uids if uid in found]
 
 
@@ -74,7 +77,8 @@ class PodList:
         return replace(self, ordering=tuple(name.replace("pk", "uid") for name in names))
 
     def count(self, limit: int | None = None) -> int:
-        return self.mirrored[:limit].count() + self.deleted[:limit].count()
+        count = self.mirrored[:limit].count()
+        return count + self.deleted[: limit and limit - count].count()
 
     def __getitem__(self, part: slice) -> list[Pod]:
         return load_pods(list(itertools.islice(self._uids(part.stop), part.start, part.stop)))
@@ -89,13 +93,17 @@ class PodList:
         signs = [-1 if name.startswith("-") else 1 for name in self.ordering]
 
         def keys(rows: QuerySet[Any]) -> Iterable[tuple[Any, ...]]:
+            rows = rows.values_list(*names, F("uid"))
+            # Asked for an order, the database may walk a whole index in the hope of early matches.
+            if len(few := list(rows[: CHUNK + 1])) <= CHUNK:
+                return sorted(few, key=cmp_to_key(compare))
             order = [
                 _sortable(rows, name).desc() if sign < 0 else _sortable(rows, name).asc()
                 for name, sign in zip(names, signs, strict=True)
                 if name not in rows.query.annotations  # the same for every row
             ]
-            found = rows.order_by(*order).values_list(*names, F("uid"))[:limit]
-            return found if limit and limit <= CHUNK else found.iterator(CHUNK)
+            found = rows.order_by(*order)[:limit]
+            return found if limit and limit <= 10 * CHUNK else found.iterator(CHUNK)
 
         def compare(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
             pairs = zip(first, second, signs, strict=False)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Literal
 
-from django.db.models import Count, F, FloatField, Max, Q, QuerySet, Sum, TextField, Value
-from django.db.models.functions import Cast, Coalesce, Floor, Greatest, Least, NullIf
+from django.db import connection
+from django.db.models import Case, F, Max, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models.functions import Coalesce, Greatest, Least, NullIf
 from msgspec import Struct
 
 from ykconsole.common.fields import Epoch
@@ -130,23 +131,25 @@ class _MirroredTotals:
         began, origin = Coalesce("charged_until", "started_at"), Value(start.timestamp())
         since = Epoch(Greatest(began, Value(start))) - origin
         until = Greatest(since, Epoch(Least(Coalesce("ended_at", Value(end)), Value(end))) - origin)
-        amounts = Value(1.0), Cast("cpu", FloatField()), Cast("memory", FloatField())
-        sums: list[Any] = [
-            Sum(amount * factor, output_field=FloatField())
-            for amount in amounts
-            for factor in (1.0, since, until)
-        ]
-        wait = Epoch("started_at") - Epoch("created_at")
         counts_wait = Q(charged_until=None, placeholder=False, started_at__gte=start)
-        sums += [
-            Count("pk", filter=counts_wait),
-            Sum(wait, filter=counts_wait),
-            Max(wait, filter=counts_wait),
-        ]
-        groups = pods.exclude(ended_at__lt=start).annotate(first=Floor(since / DAY), last=Floor(until / DAY))
-        return groups.values_list("key", "extra", "first", "last").annotate(
-            **{f"sum{number}": each for number, each in enumerate(sums)}
+        wait = Case(When(counts_wait, then=Epoch("started_at") - Epoch("created_at")))
+        rows = pods.exclude(ended_at__lt=start).annotate(since=since, until=until, wait=wait)
+        # With a limit, the database works the times out once for each pod, and not again for each sum.
+        inner = rows.values("key", "extra", "cpu", "memory", "since", "until", "wait")[: 2**62]
+        sql, parameters = inner.query.sql_with_params()
+        amounts = (
+            "CAST(1 AS double precision)",
+            "CAST(cpu AS double precision)",
+            "CAST(memory AS double precision)",
         )
+        sums = [f"sum({amount} * {factor})" for amount in amounts for factor in ("1", "since", "until")]
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT key, extra, floor(since / {DAY}), floor(until / {DAY}), {', '.join(sums)}, "
+                f"count(wait), sum(wait), max(wait) FROM ({sql}) pods GROUP BY 1, 2, 3, 4",
+                parameters,
+            )
+            return cursor.fetchall()
 
     def days(self) -> Iterator[tuple[date, str, float]]:
         last = max((day for day, _ in self._changes), default=-1)

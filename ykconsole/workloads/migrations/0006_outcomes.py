@@ -113,7 +113,7 @@ class Migration(migrations.Migration):
                 ('name', ykconsole.common.fields.NameField()),
                 ('app_id', ykconsole.common.fields.NameField()),
                 ('owner', models.TextField()),
-                ('queue', models.TextField()),
+                ('queue', ykconsole.common.fields.NameField()),
                 ('node', models.TextField()),
                 ('phase', models.TextField()),
                 ('status_reason', models.TextField()),
@@ -359,6 +359,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='podrecord',
             index=models.Index(condition=models.Q(('outcome', 'succeeded'), _negated=True), fields=['outcome', 'created_at'], name='record_unsuccessful'),
+        ),
+        migrations.AddIndex(
+            model_name='podrecord',
+            index=models.Index(fields=['queue'], name='record_by_queue'),
+        ),
+        migrations.AddIndex(
+            model_name='application',
+            index=models.Index(fields=['wait_seconds'], name='application_by_wait'),
         ),
         migrations.RunPython(fill_new_columns, migrations.RunPython.noop),
     ]

@@ -75,6 +75,7 @@ class Application(models.Model):
             models.Index(fields=["queue"], opclasses=["text_pattern_ops"], name="application_by_queue"),
             models.Index(fields=["namespace"], name="application_by_namespace"),
             models.Index(fields=["outcome"], name="application_by_outcome"),
+            models.Index(fields=["wait_seconds"], name="application_by_wait"),
         ]
 
     def __str__(self) -> str:

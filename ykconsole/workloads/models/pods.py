@@ -192,7 +192,7 @@ class PodRecord(models.Model):
     name = NameField()
     app_id = NameField()
     owner = models.TextField()
-    queue = models.TextField()
+    queue = NameField()
     node = models.TextField()
     phase = models.TextField()
     status_reason = models.TextField()
@@ -206,6 +206,7 @@ class PodRecord(models.Model):
             models.Index(fields=["app_id", "ended_at"], name="record_by_application"),
             models.Index(fields=["namespace"], name="record_by_namespace"),
             models.Index(fields=["name"], name="record_by_name"),
+            models.Index(fields=["queue"], name="record_by_queue"),
             models.Index(fields=["created_at"], name="record_by_age"),
             models.Index(fields=["gone_at"], name="record_gone"),
             models.Index(fields=["override"], condition=~Q(override=""), name="record_overridden"),

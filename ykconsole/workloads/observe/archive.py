@@ -17,7 +17,7 @@ from ykconsole.engine.k8s.limit_ranger import LIMIT_RANGER_ANNOTATION
 from ykconsole.engine.k8s.objects import QUEUE, TASK_GROUPS, USER_INFO, USERNAME, Spec
 from ykconsole.engine.queues.application import GANG_PARAMETERS
 from ykconsole.worker.periodic import stopping
-from ykconsole.workloads.models import RECORD_COLUMNS, Pod, PodRecord, SharedColumns
+from ykconsole.workloads.models import RECORD_COLUMNS, Application, Pod, PodRecord, SharedColumns
 from ykconsole.workloads.observe.daily_totals import DailyTotals
 from ykconsole.workloads.observe.pod_rows import PodRow
 from ykconsole.workloads.observe.upsert import BATCH, batched, upsert
@@ -59,7 +59,10 @@ def _move(pods: QuerySet[Pod], now: datetime) -> int:
     # After a crash, a watch may repeat the events of a pod that has been archived.
     known = set(PodRecord.objects.filter(uid__in=[row.uid for row in kept]).values_list("uid", flat=True))
     records, shared, totals = [], dict[int, Any](), DailyTotals()
+    latest = Application.objects.filter(latest=True, app_id__in={row.app_id for row in kept if not row.queue})
+    queues = dict(latest.values_list("app_id", "queue"))
     for row in kept:
+        row.queue = row.queue or queues.get(row.app_id, "")
         if (uid := _uid(row.uid)) not in known:
             ended_at = row.ended_at or row.gone_at or now
             totals.add(row, ended_at)

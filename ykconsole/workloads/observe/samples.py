@@ -152,6 +152,6 @@ def _pods_during(start: datetime, end: datetime) -> Iterator[tuple[Any, ...]]:
     sizes = dict(
         SharedColumns.objects.filter(hash__in=records.values("sizes")).values_list("hash", "columns")
     )
-    for path, key, *rest in records.values_list(queue, "sizes", *times).iterator():
+    for path, key, *rest in records.values_list("queue", "sizes", *times).iterator():
         if (size := sizes.get(key)) and not size["oversized"]:
             yield path, requests_of(size["cpu"], size["memory"], size["extra"]), *rest
