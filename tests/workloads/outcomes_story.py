@@ -75,7 +75,10 @@ def hours_from_timestamps(pod_events, column):
         start = next(
             each["lastTransitionTime"] for each in status["conditions"] if each["type"] == "PodScheduled"
         )
-        end = status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+        if "containerStatuses" in status:
+            end = status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+        else:  # a placeholder is deleted with no grace period
+            end = metadata["deletionTimestamp"]
         held = (_seconds(end) - _seconds(start)) / 3600
         requests = pod["spec"]["containers"][0]["resources"]["requests"]
         queue = metadata["labels"].get("yunikorn.apache.org/queue") or metadata["labels"]["queue"]

@@ -99,7 +99,7 @@ def test_applications_are_found_by_id_pod_or_namespace_and_filtered(sample, get)
         == found(q="etl/spark-inventory-0")
         == {"spark-inventory"}
     )
-    assert found(q="notebooks") == {"notebook-a", "notebook-a-2", "notebook-b"}
+    assert found(q="notebooks") == {"notebook-a", "notebook-a-2", "notebook-b", "tune-ranker"}
     assert found(show="out-of-sync") == {"suggest", "orphan"}
     assert found(show="spanning") == found(show="spanning", namespace="sandbox") == {"spark-clickstream"}
     assert found(queue="root.ml", reason="user-limit") == {"notebook-a-2"}
