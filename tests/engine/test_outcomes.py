@@ -22,6 +22,11 @@ def at(seconds):
     return None if seconds is None else BEGAN + timedelta(seconds=seconds)
 
 
+def crashed_at(seconds):
+    states = container(state=termination(143), lastState=termination(1, at=at(seconds)))
+    return {"phase": "Failed", "containerStatuses": [states]}
+
+
 def disrupted(reason):
     return {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason}]}
 
@@ -33,6 +38,8 @@ def disrupted(reason):
         (ended(), True, ("cancelled", "", 0)),
         (ended(143), True, ("cancelled", "", 143)),
         ({"phase": "Running"}, False, ("cancelled", "", None)),
+        (crashed_at(590), True, ("failed", "", 1)),
+        (crashed_at(20), True, ("cancelled", "", 143)),
         (ended(137, "OOMKilled"), False, ("failed", "OOMKilled", 137)),
         (ended(2) | {"reason": "DeadlineExceeded"}, False, ("failed", "DeadlineExceeded", 2)),
         ({"phase": "Failed", "reason": "Evicted"}, False, ("failed", "Evicted", None)),
@@ -52,7 +59,10 @@ def disrupted(reason):
     ],
 )
 def test_a_pod_ends_as_its_status_says(status, deleted_first, expected):
-    assert msgspec.structs.astuple(ending_of(msgspec.convert(status, PodStatus), deleted_first)) == expected
+    assert (
+        msgspec.structs.astuple(ending_of(msgspec.convert(status, PodStatus), deleted_first, at(600)))
+        == expected
+    )
 
 
 def test_a_time_from_before_the_pod_is_not_its_end():
@@ -63,7 +73,9 @@ def test_a_time_from_before_the_pod_is_not_its_end():
 
 def life(outcome, created=0, end=10, owner="Job/a", name=None, ran=True):
     started = at(created + 1) if ran else None
-    return PodLife(name or f"p{created}", "ns", owner, at(created), started, at(end), outcome, "", None, 0)
+    return PodLife(
+        name or f"p{created}", "ns", owner, "node" * ran, at(created), started, at(end), outcome, "", None, 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,6 +98,12 @@ def life(outcome, created=0, end=10, owner="Job/a", name=None, ran=True):
         ([life("succeeded", owner="", name="driver"), life("failed", owner="Pod/driver")], "succeeded"),
         ([life("failed", owner="", name="driver"), life("succeeded", 20, 30, "Pod/driver")], "failed"),
         ([life("cancelled", owner="Pod/a-driver-outside")], "unknown"),
+        ([life("failed", name="a-0-bcdfg"), life("succeeded", 20, 30, name="a-1-xz245")], "failed"),
+        ([life("failed", name="a-0-bcdfg"), life("succeeded", 20, 30, name="a-0-xz245")], "succeeded"),
+        (
+            [life("failed", name="train-123456789"), life("succeeded", 20, 30, name="exit-987654321")],
+            "failed",
+        ),
         ([], "unknown"),
     ],
 )

@@ -1,5 +1,6 @@
 """What is recorded of a pod, and what is left once it is deleted."""
 
+import json
 from datetime import timedelta
 
 import msgspec
@@ -196,3 +197,30 @@ def test_a_deleted_pods_application_is_replayed_for_a_day_and_its_labels_are_not
         with MirroredCluster() as cluster:
             assert sum("root.lab" in each.annotations for each in cluster.pods_in(None)) == expected
             assert len(cluster.namespaces_using([], ["root.lab"])) == expected
+
+
+def test_an_id_that_is_reused_while_the_watch_expires_has_two_runs_and_both_outcomes(timeline):
+    first = timeline.bind(timeline.pod())
+    timeline.report(holds=[first])
+    timeline.look()
+    timeline.wait(minutes=1)
+    timeline.end(first)
+    run = json.loads(timeline.stage.active.pop("job"))
+    run["stateLog"].append({"time": int(timeline.now.timestamp()) * 10**9, "applicationState": "Completed"})
+    timeline.stage.completed.append(run | {"applicationState": "Completed", "allocations": []})
+    timeline.wait(minutes=10)
+    timeline.report(holds=[timeline.bind(timeline.pod(name="second"))])
+    timeline.stage.expire_watches()
+    Source.objects.filter(name="scheduler").update(cursor="")
+    for _ in range(2):
+        timeline.look()
+    runs = Application.objects.order_by("submitted_at").values_list("state", "outcome", "submitted_at")
+    assert list(runs) == [("Completed", "succeeded", timeline.began), ("Running", "", timeline.now)]
+
+
+def test_a_grace_period_of_millennia_is_an_ordinary_deletion(timeline):
+    pod = timeline.bind(timeline.pod())
+    pod["metadata"] |= {"deletionTimestamp": now_text(timeline.now), "deletionGracePeriodSeconds": 9 * 10**12}
+    timeline.end(pod, 143)
+    timeline.look()
+    assert Pod.objects.get().outcome == "cancelled"

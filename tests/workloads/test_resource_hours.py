@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.workloads.statuses import ended
 from tests.workloads.timeline import GPU
 from ykconsole.workloads import charts, usage
 from ykconsole.workloads.models import Application, DailyUsage, Pod, PodRecord, Source
@@ -49,6 +50,26 @@ def test_a_pod_counts_once_while_it_runs_after_it_ends_and_after_it_is_deleted(t
     assert (hours(timeline)["root.lab"][GPU], Pod.objects.count()) == (5, 0)
 
 
+def test_overhead_is_added_and_a_clock_that_is_ahead_adds_nothing(timeline):
+    pod = started(timeline, overhead={"cpu": "250m"})
+    timeline.watch(hours=1)
+    assert hours(timeline)["root.lab"]["vcore"] == 2.25
+    pod["status"] |= ended(at=timeline.now + timedelta(days=9000))
+    timeline.delete(pod)
+    timeline.look()
+    assert (hours(timeline)["root.lab"]["vcore"], DailyUsage.objects.count()) == (2.25, 6)
+
+
+def test_thousands_of_resource_names_are_not_sampled(timeline):
+    for round_ in range(5):
+        asked = {f"a.example.com/{round_}-{number}": 1 for number in range(2000)} | {GPU: 1}
+        timeline.stage.queues = {"queuename": "root", "maxResource": {GPU: 8}, "pendingResource": asked}
+        timeline.stage.events.append({"type": 4})
+        timeline.look()
+    (point,) = usage.history("root", "6h").points
+    assert (len(point.peak_pending), point.peak_pending[GPU]) == (3, 1)
+
+
 def test_a_resize_splits_the_hours_and_the_wait_counts_once(timeline):
     pod = timeline.pod()
     timeline.watch(seconds=90)
@@ -76,12 +97,15 @@ def test_a_pod_that_came_and_went_in_an_outage_counts_by_its_own_times(timeline)
     timeline.wait(hours=1)
     timeline.queue()
     assert hours(timeline)["root.lab"][GPU] == 0.5
-    assert [gap.from_pods for gap in usage.history("root", "6h").gaps] == [False]
+    assert [gap.from_pods for gap in usage.history("root", "6h").gaps] == [False, False]
     timeline.watch(seconds=10)
     timeline.look()
     for span in "6h", "7d":
         history = usage.history("root.lab", span)
-        assert (history.hours[GPU], [gap.from_pods for gap in history.gaps]) == (pytest.approx(0.5), [True])
+        assert (history.hours[GPU], [gap.from_pods for gap in history.gaps]) == (
+            pytest.approx(0.5),
+            [False, True],
+        )
 
 
 def test_a_pod_that_was_deleted_unseen_counts_until_it_was_last_seen_and_leaves_a_gap(timeline):

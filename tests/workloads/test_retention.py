@@ -72,3 +72,12 @@ def test_the_budget_drops_the_oldest_detail_and_says_so(client_as):
 
     retention.prune(now, 30, 1)
     assert (untouchable(), PodRecord.objects.count()) == (before, 0)
+
+
+def test_rows_that_must_stay_neither_hide_an_excess_nor_move_the_cutoff_back():
+    now, cutoffs = timezone.now(), []
+    for budget in 1, 1, 1, 20_000:
+        retention.prune(now, 30, budget)
+        cutoffs.append(shortened_history())
+        assert HistorySize.objects.get().bytes > 1000  # each queue's last samples
+    assert cutoffs == sorted(cutoffs)

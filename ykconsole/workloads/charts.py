@@ -76,7 +76,7 @@ def hours_label(resource: str) -> str:
 
 
 def _gap_note(gaps: Sequence[UsageGap], at: datetime, until: datetime) -> list[str]:
-    found = [gap for gap in gaps if gap.end > at and (gap.start is None or gap.start < until)]
+    found = [gap for gap in gaps if gap.overlaps(at, until)]
     if not found:
         return []
     return [

@@ -113,3 +113,9 @@ def shortened_history() -> datetime | None:
         if dropped_before and (not days or timezone.now() - dropped_before < timedelta(days))
         else None
     )
+
+
+def history_start() -> datetime:
+    """Return the time before which detail may have been dropped."""
+    by_age = timezone.now() - timedelta(settings.HISTORY_DAYS or 99_999)
+    return shortened_history() or by_age

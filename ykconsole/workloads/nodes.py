@@ -7,10 +7,10 @@ from typing import NamedTuple
 from django.db.models import Count, Q, Sum
 
 from ykconsole.engine.forecast.cluster import Node as NodeFacts
-from ykconsole.engine.forecast.cluster import read_extra
+from ykconsole.engine.forecast.cluster import requests_of
 from ykconsole.engine.forecast.node_loads import NodeLoad, WaitingPods, is_device, node_loads
 from ykconsole.engine.k8s.scheduling import read_constraints
-from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to
+from ykconsole.engine.queues.amounts import Amounts, add_to
 from ykconsole.workloads.cluster_view import MirroredCluster
 from ykconsole.workloads.models import ON_NODE, Node, Pod
 
@@ -28,14 +28,6 @@ class Holder(NamedTuple):
     requested: Amounts
 
 
-def total_request(extra: str, pods: int, cpu: int, memory: int) -> Amounts:
-    """Return what pods with the same `extra` ask for. `cpu` and `memory` are already their sums."""
-    asked = {VCORE: cpu, "memory": memory, "pods": pods}
-    if extra:
-        add_to(asked, read_extra(extra), pods)
-    return asked
-
-
 def read_loads() -> list[NodeLoad]:
     nodes = [
         NodeFacts(*row) for row in Node.objects.order_by("key").values_list(*NodeFacts.__struct_fields__)
@@ -50,7 +42,7 @@ def read_loads() -> list[NodeLoad]:
 
 def _device_pods() -> Iterator[tuple[str, Amounts]]:
     rows = Pod.objects.filter(ON_NODE, _ASKS_FOR_DEVICES).values_list("node", "extra").annotate(**_SUMS)
-    return ((node, total_request(*sums)) for node, *sums in rows)
+    return ((node, requests_of(cpu, memory, extra, pods)) for node, extra, pods, cpu, memory in rows)
 
 
 def _waiting_device_pods() -> list[WaitingPods]:
@@ -58,7 +50,7 @@ def _waiting_device_pods() -> list[WaitingPods]:
     columns = ("constraints", "extra", "cpu", "memory")
     shapes = pods.values_list(*columns).annotate(count=Count("*")).order_by("-count", *columns)
     return [
-        WaitingPods(count, total_request(extra, 1, cpu, memory), read_constraints(constraints))
+        WaitingPods(count, requests_of(cpu, memory, extra), read_constraints(constraints))
         for constraints, extra, cpu, memory, count in shapes[:MAX_WAITING_SHAPES]
     ]
 
@@ -68,8 +60,8 @@ def holders_of(loads: Collection[NodeLoad]) -> dict[str, list[Holder]]:
     pods = Pod.objects.filter(ON_NODE, node__in=[load.name for load in loads])
     rows = pods.values_list("node", "namespace", "app_id", "extra").annotate(**_SUMS)
     held: dict[str, dict[tuple[str, str], Amounts]] = defaultdict(dict)
-    for node, namespace, app_id, *sums in rows:
-        add_to(held[node].setdefault((namespace, app_id), {}), total_request(*sums))
+    for node, namespace, app_id, extra, pods, cpu, memory in rows:
+        add_to(held[node].setdefault((namespace, app_id), {}), requests_of(cpu, memory, extra, pods))
     return {
         load.name: sorted(
             (Holder(*key, requested) for key, requested in held[load.name].items()),

@@ -83,6 +83,9 @@ class UsageGap(Struct, rename="camel"):
     end: datetime
     from_pods: bool
 
+    def overlaps(self, start: datetime | None, end: datetime) -> bool:
+        return (start is None or start < self.end) and (self.start is None or self.start < end)
+
 
 class UsageHistory(Struct, rename="camel"):
     """`waits` are from submission to first running, for the applications that have run."""
@@ -115,7 +118,11 @@ def as_of(source: str = Source.QUEUES) -> datetime:
 
 def gaps_in(source: str, start: datetime, end: datetime) -> list[UsageGap]:
     rows = Gap.objects.filter(Q(start=None) | Q(start__lt=end), source=source, end__gt=start)
-    return [UsageGap(*row) for row in rows.values_list("start", "end", "filled")]
+    gaps = [UsageGap(*row) for row in rows.values_list("start", "end", "filled")]
+    missed_pods = gaps_in(Source.PODS, start, end) if source == Source.QUEUES and gaps else []
+    for gap in gaps:
+        gap.from_pods &= not any(gap.overlaps(other.start, other.end) for other in missed_pods)
+    return gaps
 
 
 def _started_applications(since: datetime) -> QuerySet[Application]:

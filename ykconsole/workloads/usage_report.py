@@ -115,7 +115,9 @@ class _MirroredTotals:
             counts, cpu, memory, waits = sums[0:3], sums[3:6], sums[6:9], sums[9:]
             held = {VCORE: cpu, "memory": memory}
             for resource, each in (read_extra(extra) if extra else {}).items():
-                held[resource] = [each * total for total in counts]
+                # A pod's overhead is CPU and memory too.
+                own = held.get(resource, (0, 0, 0))
+                held[resource] = [part + each * total for part, total in zip(own, counts, strict=True)]
             for resource, (amount, since, until) in held.items():
                 self.usage.append((key, resource, until - since))
                 for day, sign, seconds in ((int(first), 1, since), (int(last), -1, until)):

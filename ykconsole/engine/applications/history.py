@@ -133,6 +133,9 @@ def advance(
     live = [pod for pod in observation.pods if pod.live]
     if _is_new_run(records[-1] if records else None, observation, live):
         times = [pod.created_at for pod in live]
+        if records and records[-1].state == ApplicationState.COMPLETED and (end := records[-1].finished_at):
+            # That run had no pod left, so an older one only looks live because the mirror is behind.
+            times = [at for at in times if at >= end - TIMESTAMP_TOLERANCE]
         if observation.active and observation.active.submission_time:
             times.append(from_nanos(observation.active.submission_time))
         _start_run(records, observation, min(times, default=observation.now))

@@ -1,6 +1,7 @@
 """How pods, jobs and applications ended. The scheduler does not say: it only knows that the pods are gone."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -11,6 +12,9 @@ from ykconsole.engine.k8s.status import OOM_KILLED, PodStatus
 
 EVICTED = "Evicted"
 MAX_REASON_LENGTH = 40
+CRASH_LOOP_WINDOW = timedelta(minutes=6)  # the kubelet waits up to five before a restart
+# The random end of a generated name, or the hash with which Argo ends a step's.
+_GENERATED_END = re.compile(r"(.*-|.{58})(?:[bcdfghjklmnpqrstvwxz2456789]{5}|\d{7,10})")
 
 
 class Outcome(StrEnum):
@@ -39,7 +43,7 @@ class Ending(Struct, frozen=True, gc=False):
     exit_code: int | None = None
 
 
-def ending_of(status: PodStatus, deleted_first: bool) -> Ending:
+def ending_of(status: PodStatus, deleted_first: bool, ended_at: datetime) -> Ending:
     """Return how a pod ended. `deleted_first` means that it was still live when its deletion was asked for.
 
     The phase of such a pod only shows how it took the signal to stop.
@@ -57,6 +61,9 @@ def ending_of(status: PodStatus, deleted_first: bool) -> Ending:
     if disruption or status.reason == EVICTED:
         return Ending(Outcome.FAILED, EVICTED, exit_code)
     if deleted_first or status.phase not in ENDED_PHASES:
+        # A Job whose containers restart in place gives up by deleting the pod.
+        if crash := status.last_crash(ended_at - CRASH_LOOP_WINDOW):
+            return Ending(Outcome.FAILED, OOM_KILLED if crash.reason == OOM_KILLED else "", crash.exit_code)
         return Ending(Outcome.CANCELLED, "", exit_code)
     if status.phase == "Succeeded":
         return Ending(Outcome.SUCCEEDED, "", exit_code)
@@ -77,6 +84,7 @@ class PodLife(Struct, gc=False):
     name: str
     namespace: str
     owner: str
+    node: str
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
@@ -155,25 +163,34 @@ def _job(namespace: str, name: str, deciding: list[PodLife], helpers: list[PodLi
 
 
 def _outcome_of_pods(pods: Sequence[PodLife], must_complete: bool) -> tuple[Outcome, str]:
-    """A controller that gives up makes no more pods. So a later pod that succeeded makes up for a failure."""
-    last_success = max((pod.created_at for pod in pods if pod.outcome == Outcome.SUCCEEDED), default=None)
-    harmless = (
-        (Outcome.SUCCEEDED,) if must_complete or not last_success else (Outcome.SUCCEEDED, Outcome.CANCELLED)
-    )
-    open_pods = [
-        pod
-        for pod in pods
-        if pod.outcome not in harmless and not (last_success and last_success >= _replaceable_at(pod))
-    ]
-    if not open_pods:
+    harmless = {Outcome.SUCCEEDED}
+    if not must_complete and any(pod.outcome == Outcome.SUCCEEDED for pod in pods):
+        harmless.add(Outcome.CANCELLED)
+    by_task: dict[str, list[PodLife]] = {}
+    for pod in pods:
+        # The name before its generated end has the completion index, or the step of a workflow.
+        found = _GENERATED_END.fullmatch(pod.name)
+        by_task.setdefault(found[1] if found else "", []).append(pod)
+    final = [pod for attempts in by_task.values() for pod in _not_made_up_for(attempts, harmless)]
+    if not final:
         return Outcome.SUCCEEDED, ""
-    # A pod that ran after a failure or a preemption shows that the job went on, and so decides instead.
-    last_start = max((pod.created_at for pod in pods if pod.started_at), default=None)
-    final = [pod for pod in open_pods if not (last_start and last_start >= _replaceable_at(pod))] or open_pods
     worst = min(final, key=lambda pod: (_RANKS[pod.outcome], -(pod.ended_at or pod.created_at).timestamp()))
     detail = describe_ending(worst.end_reason, worst.exit_code) if worst.outcome == Outcome.FAILED else ""
-    ran = any(pod.started_at for pod in pods) or worst.outcome == Outcome.UNKNOWN
+    ran = any(pod.node for pod in pods) or worst.outcome == Outcome.UNKNOWN
     return Outcome(worst.outcome), detail or ("" if ran else "never ran")
+
+
+def _not_made_up_for(attempts: Sequence[PodLife], harmless: Collection[str]) -> list[PodLife]:
+    """A controller that gives up makes no more pods. So a later pod that succeeded makes up for a failure."""
+    last_success = max((pod.created_at for pod in attempts if pod.outcome == Outcome.SUCCEEDED), default=None)
+    open_pods = [
+        pod
+        for pod in attempts
+        if pod.outcome not in harmless and not (last_success and last_success >= _replaceable_at(pod))
+    ]
+    # A pod that ran after a failure or a preemption shows that the job went on, and so decides instead.
+    last_start = max((pod.created_at for pod in attempts if pod.node), default=None)
+    return [pod for pod in open_pods if not (last_start and last_start >= _replaceable_at(pod))] or open_pods
 
 
 def _replaceable_at(pod: PodLife) -> datetime:

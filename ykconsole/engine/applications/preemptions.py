@@ -10,7 +10,7 @@ from ykconsole.engine.applications.core import CoreEvent
 from ykconsole.engine.applications.events import REQUEST_EVENT, storable_name
 from ykconsole.engine.queues.amounts import Amounts
 from ykconsole.engine.queues.model import Preemption, QueueConfig, SchedulerConfig
-from ykconsole.engine.queues.names import path_and_ancestors
+from ykconsole.engine.queues.names import ROOT, path_and_ancestors
 from ykconsole.engine.queues.tree import default_partition, guaranteed_of, max_of, root_of, walk
 
 # An application id can hold any text, but a UID and a queue's path have no spaces.
@@ -82,11 +82,7 @@ class PreemptionSettings:
         queue = self.queue(path)
         if cause == PreemptionCause.DEMAND:
             return guaranteed_of(queue) == guaranteed
-        # The scheduler reports the smallest maximum on the way up, so an ancestor's may show instead.
-        bounds = [max_of(self.queue(each)) for each in path_and_ancestors(path)]
-        return all(
-            maximum.get(name) == min(each[name] for each in bounds if name in each) for name in max_of(queue)
-        )
+        return path == ROOT or max_of(queue) == maximum  # the root's is the size of the cluster
 
 
 def _is_lowered(old: Amounts, new: Amounts) -> bool:

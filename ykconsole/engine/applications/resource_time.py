@@ -1,14 +1,18 @@
 """Adding up amounts over time. Times are seconds since 1970, so days and steps begin on UTC's."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from typing import TypeVar
 
 from msgspec import Struct
 
 from ykconsole.engine.queues.amounts import VCORE, Amounts, is_size
 
 DAY = 86_400
+# Some are kept, since GPUs are asked for before an autoscaler adds their first node.
+MAX_STRAY_RESOURCES = 2
 
+N = TypeVar("N", int, float)
 Means = dict[str, float]
 
 
@@ -40,6 +44,13 @@ def shifted(means: Means, old: Mapping[str, float], new: Mapping[str, float], sh
 
 def larger(first: Amounts, second: Amounts) -> Amounts:
     return first | {name: max(amount, first.get(name, 0)) for name, amount in second.items()}
+
+
+def without_strays(amounts: Mapping[str, N], offered: Container[str]) -> dict[str, N]:
+    """Keep the resources that nodes offer, and only a few others. A tenant can ask for thousands of names."""
+    strays = sorted(name for name in amounts if name not in offered and name not in (VCORE, "memory", "pods"))
+    dropped = set(strays[MAX_STRAY_RESOURCES:])
+    return {name: amount for name, amount in amounts.items() if name not in dropped}
 
 
 class StepSummary(Struct, gc=False):

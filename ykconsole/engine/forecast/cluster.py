@@ -104,11 +104,11 @@ class StoredPod(Struct, gc=False):
         return requests_of(cpu, memory, self.extra)
 
 
-def requests_of(cpu: int, memory: int, extra: str) -> Amounts:
-    """Return what a pod asks the scheduler for, from the mirror's columns."""
-    asked = {VCORE: cpu, "memory": memory, "pods": 1}
+def requests_of(cpu: int, memory: int, extra: str, pods: int = 1) -> Amounts:
+    """Return what pods with the same `extra` ask the scheduler for. `cpu` and `memory` are their sums."""
+    asked = {VCORE: cpu, "memory": memory, "pods": pods}
     if extra:
-        add_to(asked, read_extra(extra))
+        add_to(asked, read_extra(extra), pods)
     return asked
 
 

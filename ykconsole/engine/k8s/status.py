@@ -66,6 +66,15 @@ class PodStatus(PartialObject):
             return None
         return max((at for at in times if at >= started_at), default=None)
 
+    def last_crash(self, since: datetime) -> Termination | None:
+        """Return a failure, at or after this time, after which a container was restarted."""
+        statuses = (*self.container_statuses, *self.init_container_statuses)
+        ends = (each.last_state.terminated for each in statuses if each.last_state)
+        return next(
+            (end for end in ends if end and end.exit_code and end.finished_at and end.finished_at >= since),
+            None,
+        )
+
     def oom_kills(self) -> Iterator[datetime | None]:
         """Yield the time of each kill that the status shows. It keeps only a container's last two ends."""
         for container in (*self.container_statuses, *self.init_container_statuses):

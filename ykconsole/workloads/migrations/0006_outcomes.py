@@ -369,4 +369,8 @@ class Migration(migrations.Migration):
             index=models.Index(fields=['wait_seconds'], name='application_by_wait'),
         ),
         migrations.RunPython(fill_new_columns, migrations.RunPython.noop),
+        migrations.AddIndex(
+            model_name='application',
+            index=models.Index(condition=models.Q(('latest', False), ('outcome', '')), fields=['id'], name='application_lacks_outcome'),
+        ),
     ]

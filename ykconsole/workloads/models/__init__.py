@@ -1,6 +1,6 @@
 """The mirror of the cluster, and its history. Only the worker writes these rows."""
 
-from ykconsole.workloads.models.applications import SHARED, WAITING, Application, Preemption
+from ykconsole.workloads.models.applications import LACKS_OUTCOME, SHARED, WAITING, Application, Preemption
 from ykconsole.workloads.models.objects import (
     LimitRange,
     MirroredObject,
@@ -29,6 +29,7 @@ __all__ = [
     "BYPASSED",
     "FREEING",
     "GROUPINGS",
+    "LACKS_OUTCOME",
     "ON_NODE",
     "OOM_KILLED",
     "OVERRIDDEN",

@@ -15,6 +15,7 @@ from ykconsole.engine.applications.reasons import Reason
 from ykconsole.engine.queues.amounts import Amounts
 
 WAITING = ~Q(reason="") & Q(finished_at__isnull=True)
+LACKS_OUTCOME = Q(latest=False, outcome="")
 SHARED = Q(spans_namespaces=True, finished_at__isnull=True)
 
 
@@ -76,6 +77,7 @@ class Application(models.Model):
             models.Index(fields=["namespace"], name="application_by_namespace"),
             models.Index(fields=["outcome"], name="application_by_outcome"),
             models.Index(fields=["wait_seconds"], name="application_by_wait"),
+            models.Index(fields=["id"], condition=LACKS_OUTCOME, name="application_lacks_outcome"),
         ]
 
     def __str__(self) -> str:

@@ -18,8 +18,9 @@ from ykconsole.engine.applications.history import ApplicationRecord, Diagnosis, 
 from ykconsole.engine.applications.lifecycle import ApplicationState
 from ykconsole.engine.applications.outcomes import Outcome, outcome_of_jobs
 from ykconsole.engine.applications.pods import PodFacts
-from ykconsole.workloads.models import Application, Pod, SetAsideItem
-from ykconsole.workloads.observe.upsert import upsert
+from ykconsole.workloads.freshness import history_start
+from ykconsole.workloads.models import LACKS_OUTCOME, Application, Pod, SetAsideItem
+from ykconsole.workloads.observe.upsert import BATCH, upsert
 from ykconsole.workloads.runs import jobs_of_runs
 
 T = TypeVar("T")
@@ -145,7 +146,8 @@ def reconcile(
             **pods_state,
         )
         records += advance(before, observation, diagnosis)
-    _set_outcomes(records)
+    # An earlier run is not reconciled again, so it must not be judged by pods that are out of date.
+    _set_outcomes([record for record in records if record.latest or pods_state.get("pods_current", True)])
     changed = [record for record in records if _needs_writing(record, latest.get(record.app_id))]
     upsert(Application, changed, ["app_id", "submitted_at"])
     _assign_queues([record.app_id for record in records if record.queue], reading.now)
@@ -159,7 +161,7 @@ def _needs_writing(record: ApplicationRecord, before: ApplicationRecord | None) 
 
 
 def _set_outcomes(records: Sequence[ApplicationRecord]) -> None:
-    idle = []
+    idle, kept_since = [], cache(history_start)
     for record in records:
         if record.state in _REFUSALS:
             record.outcome, record.outcome_detail = Outcome.FAILED, _REFUSALS[record.state]
@@ -172,6 +174,15 @@ def _set_outcomes(records: Sequence[ApplicationRecord]) -> None:
     for record, jobs in zip(idle, jobs_of_runs(idle), strict=True):
         if jobs or (record.finished_at and not record.outcome):
             record.outcome, record.outcome_detail = outcome_of_jobs(jobs)
+            if record.outcome == Outcome.SUCCEEDED and record.submitted_at < kept_since():
+                record.outcome_detail = "as far as the history goes back"
+
+
+def set_overdue_outcomes() -> None:
+    """Give an outcome to the earlier runs that ended while the pods were not current."""
+    rows = Application.objects.filter(LACKS_OUTCOME).values(*ApplicationRecord.__struct_fields__)
+    _set_outcomes(records := [ApplicationRecord(**row) for row in rows[:BATCH]])
+    upsert(Application, records, ["app_id", "submitted_at"])
 
 
 def _assign_queues(app_ids: Sequence[str], now: datetime) -> None:

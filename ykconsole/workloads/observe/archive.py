@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from ykconsole.engine.admission.static_pods import STATIC_POD_ANNOTATION
+from ykconsole.engine.applications.events import storable_name
 from ykconsole.engine.applications.outcomes import last_known_outcome
 from ykconsole.engine.k8s.limit_ranger import LIMIT_RANGER_ANNOTATION
 from ykconsole.engine.k8s.objects import QUEUE, TASK_GROUPS, USER_INFO, USERNAME, Spec
@@ -62,7 +63,7 @@ def _move(pods: QuerySet[Pod], now: datetime) -> int:
     latest = Application.objects.filter(latest=True, app_id__in={row.app_id for row in kept if not row.queue})
     queues = dict(latest.values_list("app_id", "queue"))
     for row in kept:
-        row.queue = row.queue or queues.get(row.app_id, "")
+        row.queue = storable_name(row.queue or queues.get(row.app_id, ""))
         if (uid := _uid(row.uid)) not in known:
             ended_at = row.ended_at or row.gone_at or now
             totals.add(row, ended_at)

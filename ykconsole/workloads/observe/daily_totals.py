@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from datetime import UTC, date, datetime
+from functools import cache
 
+from ykconsole.engine.applications.admission_audit import Escape
 from ykconsole.engine.applications.resource_time import DAY, split
 from ykconsole.engine.forecast.cluster import requests_of
+from ykconsole.engine.queues.amounts import VCORE
+from ykconsole.workloads.mirror import total_allocatable
 from ykconsole.workloads.models import GROUPINGS, DailyUsage, DailyWaits
 from ykconsole.workloads.observe.pod_rows import PodRow
 from ykconsole.workloads.observe.upsert import ADD, KEEP_LARGER, batched, upsert
-
-# A pod names its own resources, and each would add rows for two years.
-MAX_RESOURCES = 10
 
 
 class DailyTotals:
@@ -19,6 +20,7 @@ class DailyTotals:
     def __init__(self) -> None:
         self._usage: dict[tuple[str, str, int, str], float] = defaultdict(float)
         self._waits: dict[tuple[str, str, int], list[float]] = defaultdict(list)
+        self._offered = cache(total_allocatable)
 
     def __bool__(self) -> bool:
         return bool(self._usage or self._waits)
@@ -28,7 +30,10 @@ class DailyTotals:
             return
         names = list(zip(GROUPINGS, (pod.queue, pod.namespace, pod.app_user or pod.user), strict=True))
         requests = requests_of(pod.cpu, pod.memory, pod.extra)
-        held = [each for each in requests.items() if each[1] and each[0] != "pods"][:MAX_RESOURCES]
+        held = [each for each in requests.items() if each[1] and each[0] != "pods"]
+        if pod.escape == Escape.PRESET_NODE and pod.extra:
+            # No node need have what such a pod asks for, and each name would add rows for two years.
+            held = [each for each in held if each[0] in (VCORE, "memory") or each[0] in self._offered()]
         started = pod.started_at.timestamp()
         since = pod.charged_until.timestamp() if pod.charged_until else started
         for day, seconds in split(since, until.timestamp(), DAY):

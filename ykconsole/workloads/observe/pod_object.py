@@ -70,4 +70,7 @@ class PodObject(PartialObject):
     @property
     def deletion_requested_at(self) -> datetime | None:
         deadline, grace = self.metadata.deletion_timestamp, self.metadata.deletion_grace_period_seconds
+        created_at = self.metadata.creation_timestamp
+        if deadline and not 0 <= grace <= (deadline - created_at).total_seconds() + 1:
+            return created_at  # a grace period of centuries overflows in the API server
         return deadline and deadline - timedelta(seconds=grace)

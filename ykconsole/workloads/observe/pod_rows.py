@@ -215,7 +215,7 @@ def _note_life(row: PodRow, pod: PodObject, seen: Sighting, was_terminating: boo
     """Set the pod's start and end, from its own times wherever it has them. Both are set only once."""
     status = pod.status
     if row.node and not row.started_at:
-        row.started_at = max(row.created_at, status.scheduled_at() or row.created_at)
+        row.started_at = max(row.created_at, min(status.scheduled_at() or row.created_at, seen.now))
     kills = [at or row.created_at for at in status.oom_kills()]
     if kills := [at for at in kills if not row.oom_killed_at or at > row.oom_killed_at]:
         row.oom_kills, row.oom_killed_at = row.oom_kills + len(kills), max(kills)
@@ -228,8 +228,9 @@ def _note_life(row: PodRow, pod: PodObject, seen: Sighting, was_terminating: boo
         # The last step of a deletion moves its timestamp back to the first request.
         ended_at = min(seen.now, pod.metadata.deletion_timestamp or seen.watched_until)
         ended_at = max(ended_at, seen.watched_until) if was_terminating else ended_at
-    row.ended_at, requested_at = max(ended_at, began), pod.deletion_requested_at
-    ending = ending_of(status, deleted_first=bool(requested_at and requested_at <= row.ended_at))
+    # A node's clock may be ahead.
+    row.ended_at, requested_at = max(min(ended_at, seen.now), began), pod.deletion_requested_at
+    ending = ending_of(status, bool(requested_at and requested_at <= row.ended_at), row.ended_at)
     row.outcome, row.end_reason, row.exit_code = (
         row.outcome or ending.outcome,
         ending.reason,

@@ -2,8 +2,10 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
+import msgspec
 from msgspec import structs
 
 from ykconsole.clients.yunikorn import UnusableReply
@@ -89,7 +91,8 @@ class PreemptionLinker:
             row.queue, row.unlinked_since = row.queue or queue, None
             in_force = next((number for number, at in published if at <= row.at), None)
             if in_force and live is not None:
-                row.revision = self._revision_behind(row, in_force, published[0][0], live)
+                with suppress(msgspec.ValidationError):  # a revision that cannot be loaded explains nothing
+                    row.revision = self._revision_behind(row, in_force, published[0][0], live)
         for model in (Pod, PodRecord):
             model._default_manager.filter(uid__in=[row.uid for row in ready]).update(
                 outcome=Outcome.PREEMPTED

@@ -88,7 +88,7 @@ def prune(now: datetime, days: int, budget_bytes: int = 0) -> None:
     if cutoff := max(filter(None, (by_age, size.dropped_before)), default=None):
         _delete_detail(cutoff)
     if now - size.measured_at >= timedelta(minutes=size.bytes // MEASURED_BYTES_PER_MINUTE):
-        _hold_to_budget(size, now, budget_bytes)
+        _hold_to_budget(size, now, budget_bytes, cutoff)
     if days:
         oldest = now - timedelta(days=max(days, DAILY_TOTAL_DAYS))
         for model in (DailyUsage, DailyWaits):
@@ -96,27 +96,42 @@ def prune(now: datetime, days: int, budget_bytes: int = 0) -> None:
         _delete_in_batches(Gap.objects.filter(source__in=(Source.PODS, Source.QUEUES), end__lt=oldest))
 
 
-def _hold_to_budget(size: HistorySize, now: datetime, budget_bytes: int) -> None:
-    details = _details()
-    size.measured_at = now
-    size.bytes = sum(each.rows.aggregate(total=Sum(each.size, default=0))["total"] for each in details)
-    cutoff = None
-    if budget_bytes and size.bytes > budget_bytes:
-        limit = MAX_BATCHES * BATCH
-        oldest_first = (
-            each.rows.order_by(each.age).values_list(each.age, each.size)[:limit] for each in details
-        )
-        for cutoff, row_bytes in islice(heapq.merge(*(rows.iterator() for rows in oldest_first)), limit):  # noqa: B007
-            size.bytes -= row_bytes
-            if size.bytes <= budget_bytes:
-                break
-        else:
+def _hold_to_budget(
+    size: HistorySize, now: datetime, budget_bytes: int, pruned_until: datetime | None
+) -> None:
+    size.measured_at, size.bytes = now, _measure()
+    if budget_bytes and (cutoff := _cutoff_for(size.bytes - budget_bytes, pruned_until)):
+        size.dropped_before = cutoff
+        size.save()
+        _delete_detail(cutoff)
+        size.bytes = _measure()
+        if size.bytes > 1.01 * budget_bytes:
             size.measured_at = now - timedelta(days=1)  # go on in the next run
-    if cutoff:
-        size.dropped_before = cutoff + timedelta(microseconds=1)
     size.save()
-    if cutoff and size.dropped_before:
-        _delete_detail(size.dropped_before)
+
+
+def _measure() -> int:
+    return sum(each.rows.aggregate(total=Sum(each.size, default=0))["total"] for each in _details())
+
+
+def _cutoff_for(excess_bytes: int, pruned_until: datetime | None) -> datetime | None:
+    """Return the time before which the rows take this much, or as much as one run can delete.
+
+    What is left from before `pruned_until` is still needed, and so frees nothing.
+    """
+    limit, cutoff = MAX_BATCHES * BATCH, None
+    oldest_first = (
+        each.rows.filter(Q(**{f"{each.age}__gte": pruned_until}) if pruned_until else Q())
+        .order_by(each.age)
+        .values_list(each.age, each.size)[:limit]
+        .iterator()
+        for each in _details()
+    )
+    for at, row_bytes in islice(heapq.merge(*oldest_first), limit) if excess_bytes > 0 else ():
+        cutoff = at + timedelta(microseconds=1)
+        if (excess_bytes := excess_bytes - row_bytes) <= 0:
+            break
+    return cutoff
 
 
 def _delete_detail(cutoff: datetime) -> None:

@@ -15,6 +15,7 @@ from ykconsole.config.environment import Environment
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.worker.periodic import stopping
 from ykconsole.workloads.observe.admission_audit import AdmissionAuditor
+from ykconsole.workloads.observe.applications import set_overdue_outcomes
 from ykconsole.workloads.observe.archive import archive, archive_backlog
 from ykconsole.workloads.observe.cluster import ClusterFollower
 from ykconsole.workloads.observe.pods import PodWriter
@@ -60,6 +61,8 @@ def observe(
         if cycle_began - began >= seconds + grace_seconds:
             break
     if not stopping.is_set():
+        if core and not (cluster and cluster.pods_source.stale_at(clock())):
+            set_overdue_outcomes()
         archive_backlog(clock(), scheduler_is_down=bool(core and core.source.stale_at(clock())))
 
 

@@ -1,7 +1,7 @@
 """Keeps each queue's amounts over time, in steps of five minutes and of an hour."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,10 +10,17 @@ from django.db.models import OuterRef, Q, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, NullIf
 from msgspec import Struct
 
-from ykconsole.engine.applications.resource_time import Level, Means, StepSummary, larger, shifted
+from ykconsole.engine.applications.resource_time import (
+    Level,
+    Means,
+    StepSummary,
+    larger,
+    shifted,
+    without_strays,
+)
 from ykconsole.engine.forecast.cluster import requests_of
 from ykconsole.engine.queues.amounts import Amounts
-from ykconsole.engine.queues.names import path_and_ancestors
+from ykconsole.engine.queues.names import ROOT, path_and_ancestors
 from ykconsole.workloads.models import (
     Application,
     Gap,
@@ -56,7 +63,19 @@ def _start_of_step(moment: float, step: int) -> datetime:
     return datetime.fromtimestamp(moment // step * step, UTC)
 
 
-def record_changes(changes: Sequence[tuple[Row, Row]], moment: datetime) -> None:
+def offered_resources() -> Container[str]:
+    """The root's maximum is the sum of the nodes."""
+    return SchedulerQueue.objects.filter(path=ROOT).values_list("max", flat=True).first() or {}
+
+
+def _save(samples: list[Sample], offered: Container[str]) -> None:
+    for sample in samples:
+        for name in ("used", "peak", "mean", "pending", "peak_pending", "mean_pending"):
+            setattr(sample, name, without_strays(getattr(sample, name), offered))
+    upsert(QueueSample, samples, ["queue", "step", "at"])
+
+
+def record_changes(changes: Sequence[tuple[Row, Row]], moment: datetime, offered: Container[str]) -> None:
     """Record that each queue went from its first row to its second. Call it once for each change."""
     for step in STEPS if changes else ():
         at = _start_of_step(moment.timestamp(), step)
@@ -77,14 +96,15 @@ def record_changes(changes: Sequence[tuple[Row, Row]], moment: datetime) -> None
             sample.mean = shifted(sample.mean, used, sample.used, rest)
             sample.mean_pending = shifted(sample.mean_pending, pending, sample.pending, rest)
             samples.append(sample)
-        upsert(QueueSample, samples, ["queue", "step", "at"])
+        _save(samples, offered)
 
 
 def fill(gap: Gap) -> None:
     """Add what the pods' own times say about a gap, for which the samples have every queue as idle."""
     assert gap.start
     start, end = gap.start.timestamp(), gap.end.timestamp()
-    used, pending = _levels(gap.start, gap.end)
+    offered = offered_resources()
+    used, pending = _levels(gap.start, gap.end, offered)
     bounds = {row[0]: row[1:] for row in SchedulerQueue.with_removed.values_list("path", "guaranteed", "max")}
     with transaction.atomic():
         for step in STEPS:
@@ -103,7 +123,7 @@ def fill(gap: Gap) -> None:
                         if seconds + step <= end:
                             sample.used, sample.pending = held.last, asked.last
                         samples.append(sample)
-                upsert(QueueSample, samples, ["queue", "step", "at"])
+                _save(samples, offered)
         gap.filled = True
         gap.save()
 
@@ -119,14 +139,17 @@ def _merged(*series: dict[int, StepSummary]) -> Iterator[tuple[Any, ...]]:
         yield at, *summaries
 
 
-def _levels(start: datetime, end: datetime) -> tuple[dict[str, Level], dict[str, Level]]:
+def _levels(
+    start: datetime, end: datetime, offered: Container[str]
+) -> tuple[dict[str, Level], dict[str, Level]]:
     """Return what the pods of each queue, and of the queues below it, held and waited for."""
     leaves: tuple[dict[str, Level], dict[str, Level]] = defaultdict(Level), defaultdict(Level)
 
     def within(moment: datetime | None) -> float:
         return min(max(moment or end, start), end).timestamp()
 
-    for queue, requests, created_at, started_at, ended_at in _pods_during(start, end):
+    for queue, asked, created_at, started_at, ended_at in _pods_during(start, end):
+        requests = without_strays(asked, offered)
         leaves[0][queue].add(requests, within(started_at or ended_at), within(ended_at))
         leaves[1][queue].add(requests, within(created_at), within(started_at or ended_at))
     totals: tuple[dict[str, Level], dict[str, Level]] = defaultdict(Level), defaultdict(Level)

@@ -13,6 +13,7 @@ from ykconsole.engine.applications.core import CoreQueue
 from ykconsole.engine.applications.events import storable_name
 from ykconsole.engine.applications.excess import is_lowered_below
 from ykconsole.engine.applications.oversized import is_oversized
+from ykconsole.engine.applications.resource_time import without_strays
 from ykconsole.engine.queues.amounts import Amounts, exceeded_resources
 from ykconsole.engine.queues.names import ROOT, path_and_ancestors
 from ykconsole.workloads.models import Application, Gap, ItemKind, SchedulerQueue, Source
@@ -49,8 +50,9 @@ def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
             pause = min(SchedulerQueue.objects.count() // QUEUES_PER_SECOND, MAX_PAUSE_SECONDS)
             if timedelta() < age < timedelta(seconds=pause):
                 return
-            missed_since = source.fresh_at if is_stale(source.fresh_at, "", now) else None
-            store_queues(scheduler.queues(), now, missed_since)
+            store_queues(scheduler.queues(), now, _missed_since(source, now))
+            if not source.fresh_at:
+                Gap.objects.create(source=Source.QUEUES, start=None, end=now)
             source.changed_at = now
     except SchedulerError as error:
         record_failure(source, error)
@@ -58,27 +60,37 @@ def follow_queues(scheduler: SchedulerClient, now: datetime) -> None:
         record_success(source, cursor, now)
 
 
+def _missed_since(source: Source, now: datetime) -> datetime | None:
+    if not source.fresh_at or not is_stale(source.fresh_at, "", now):
+        return None
+    # The worker may have been killed after it stored a gap, and before it recorded its success.
+    last = Gap.objects.filter(source=Source.QUEUES, end__gt=source.fresh_at).last()
+    return last.end if last else source.fresh_at
+
+
 def fill_gaps() -> None:
     """Work out the usage in each gap from the pods, once their changes in it have been read."""
     times = Source.objects.filter(name__in=(Source.PODS, Source.SCHEDULER)).values_list("fresh_at", flat=True)
     if len(read_at := list(filter(None, times))) == 2:
-        for gap in Gap.objects.filter(source=Source.QUEUES, filled=False, end__lt=min(read_at) - CATCH_UP):
+        for gap in Gap.objects.filter(
+            source=Source.QUEUES, filled=False, start__isnull=False, end__lt=min(read_at) - CATCH_UP
+        ):
             samples.fill(gap)
 
 
 def store_queues(root: CoreQueue, now: datetime, missed_since: datetime | None = None) -> None:
     """Store the tree. If it was not read for a while, nothing is taken to have been used in that time."""
     stored: dict[str, Any] = {row["path"]: row for row in SchedulerQueue.objects.values()}
-    pending_by_queue = cache(_pending_by_queue)
+    pending_by_queue, offered = cache(_pending_by_queue), root.max_resource
 
     @transaction.atomic
     def write(rows: list[dict[str, Any]]) -> None:
         befores = [stored.get(row["path"]) or samples.idle(row) for row in rows]
         if missed_since:
             busy = [before for before in befores if before["used"] or before["pending"]]
-            samples.record_changes([(before, samples.idle(before)) for before in busy], missed_since)
+            samples.record_changes([(before, samples.idle(before)) for before in busy], missed_since, offered)
             befores = [samples.idle(before) for before in befores]
-        samples.record_changes(list(zip(befores, rows, strict=True)), now)
+        samples.record_changes(list(zip(befores, rows, strict=True)), now, offered)
         upsert(SchedulerQueue, rows, ["path"])
 
     def store(queues: list[CoreQueue]) -> None:
@@ -87,6 +99,7 @@ def store_queues(root: CoreQueue, now: datetime, missed_since: datetime | None =
             row = _row(queue)
             if is_oversized(queue.pending_resource):
                 row["pending"] = pending_by_queue().get(row["path"], {})
+            row |= {name: without_strays(row[name], offered) for name in ("used", "pending")}
             before = stored.get(row["path"])
             was_busy = missed_since and before and (before["used"] or before["pending"])
             if not before or was_busy or any(before[name] != value for name, value in row.items()):

@@ -11,6 +11,7 @@ from django.views.generic import TemplateView
 from ykconsole.common import html
 from ykconsole.common.tables import Column
 from ykconsole.common.views import Action, TableView
+from ykconsole.engine.forecast.cluster import requests_of
 from ykconsole.engine.forecast.node_loads import (
     LEAST_NEED,
     NO_GROUP,
@@ -173,6 +174,6 @@ class NodeDetailView(NodeTableView):
         pods = Pod.objects.filter(ON_NODE, node=self.node.name).order_by("namespace", "name")
         rows = pods.values_list("uid", "name", "namespace", "app_id", "extra", "cpu", "memory")
         return [
-            PodRow(uid, name, namespace, app_id, nodes.total_request(extra, 1, cpu, memory))
+            PodRow(uid, name, namespace, app_id, requests_of(cpu, memory, extra))
             for uid, name, namespace, app_id, extra, cpu, memory in rows
         ]
