@@ -25,9 +25,9 @@ EXPECTED = {
         accounts:password api:password
         accounts:token-add accounts:token-revoke api:token-list api:token-detail
     """,
-    ("viewer", "admin"): "delivery:drift api:drift api:adopt-cluster",
+    ("viewer", "admin"): "delivery:drift api:drift api:adopt-cluster api:approval",
     ("admin", "admin"): """
-        delivery:adopt-cluster
+        delivery:adopt-cluster changes:approval
         accounts:users accounts:user accounts:user-add accounts:user-delete api:user-list api:user-detail
         accounts:audit api:auditentry-list api:user-reset-password
     """,

@@ -6,6 +6,7 @@ a change here.
 
 import gzip
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -36,6 +37,10 @@ APPLICATION_IDS = {
     "reports": "yunikorn-reports-autogen-7251f21831a32bae",
     "dev-tools": "yunikorn-dev-tools-autogen-f49ce9221a067f82",
 }
+PUBLISH_THE_DRAFT = """
+INSERT INTO policy_revision (number, document, digest, author, message, created_at)
+SELECT 6, policy, digest, edited_by, '', edited_at FROM policy_draft
+"""
 MIGRATE_TO = """
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
@@ -181,6 +186,21 @@ def test_the_released_draft_is_one_open_change_of_its_last_editor(upgraded):
     assert_contains(shared, upgraded.recorded["api"]["draft"])
     assert "1 open change" in editor.get(f"{upgraded.url}/review/banner/").text
     assert upgraded.call("GET", "revisions/4")["rollbackTo"] == 2
+
+
+def test_a_draft_with_no_edits_leaves_no_change_and_its_rows_keep_their_ids(tmp_path, new_database):
+    database = new_database(tmp_path)
+    database.restore(RELEASE)
+    with closing(database.connect()) as connection:
+        connection.execute(PUBLISH_THE_DRAFT)
+        connection.commit()
+    recorded = released(f"{database.name}.json.gz")
+    with Product(tmp_path, database_url=database.url) as product:
+        product.token = recorded["tokens"]["service"]
+        product.start("console")
+        assert product.call("GET", "changes")["results"] == []
+        for path in "overrides", "namespace-patterns", "partitions", "queues", "placement-rules":
+            assert_contains(product.call("GET", path), recorded["api"][path])
 
 
 def test_passwords_sign_in_unless_the_user_was_deactivated(upgraded):

@@ -60,7 +60,8 @@ def revision_columns(can_roll_back: bool) -> list[Column]:
         return render_to_string("delivery/state.html", {"of": row.delivery_state})
 
     def message(row: Any) -> str:
-        origin = html.badge(f"Back to revision {row.rollback_to}") if row.rollback_to else ""
+        is_unsaid = row.rollback_to and row.message != f"Roll back to revision {row.rollback_to}"
+        origin = html.badge(f"Back to revision {row.rollback_to}") if is_unsaid else ""
         return format_html("{} {}", Truncator(row.message).chars(160), origin)
 
     def approver(row: Any) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from django.utils.text import camel_case_to_spaces
-from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from msgspec import Struct
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,12 +19,11 @@ from ykconsole.engine.problems import Problem
 from ykconsole.policy.api.schemas import IF_MATCH, ChangeQuery, NoLocation, build_row_schemas, merge_patch
 from ykconsole.policy.draft import Draft, locked, requested_draft
 from ykconsole.policy.filtersets import RowListQuery, filter_rows
-from ykconsole.policy.models import version_of
+from ykconsole.policy.models import Change, version_of
 from ykconsole.policy.rows import Row, delete_row, row_or_404, rows_of, save_row
 from ykconsole.policy.serialization import field_error, read_part
 
 V = TypeVar("V", bound="type[RowViewSet]")
-ID = OpenApiParameter("id", int, OpenApiParameter.PATH)
 
 
 def row_queries(listing: type[RowListQuery], **others: type[Query]) -> dict[str, type[Query]]:
@@ -34,6 +33,7 @@ def row_queries(listing: type[RowListQuery], **others: type[Query]) -> dict[str,
 
 
 class RowViewSet(GenericViewSet[Any]):
+    queryset = Change.objects.none()  # the schema generator wants one, and takes the type of ids from it
     lookup_value_regex = "[0-9]{1,18}"
 
     kind: ClassVar[Kind]
@@ -141,10 +141,10 @@ def document_rows(name: str) -> Callable[[V], V]:
         schemas = build_row_schemas(
             name, VALUE_TYPES[view.kind], nested, view.location_type, **view.read_only
         )
-        item, if_match = schema_of(schemas.read), [ID, IF_MATCH]
+        item, if_match = schema_of(schemas.read), [IF_MATCH]
         described: V = extend_schema_view(
             list=extend_schema(responses={200: item}),
-            retrieve=extend_schema(responses={200: item, 304: None}, parameters=[ID]),
+            retrieve=extend_schema(responses={200: item, 304: None}),
             create=extend_schema(request=schemas.write, responses={201: item}),
             update=extend_schema(request=schemas.write, responses={200: item}, parameters=if_match),
             partial_update=extend_schema(request=schemas.patch, responses={200: item}, parameters=if_match),
