@@ -140,7 +140,7 @@ def test_a_pattern_shows_the_namespaces_it_matches(sample, client_as):
     def typed(pattern):
         return client_as("viewer").get("/pattern-matches/", {"pattern": pattern})
 
-    assert typed("^s").context["names"] == ["sandbox", "search", "shop"]
+    assert [name for name, _ in typed("^s").context["names"]] == ["sandbox", "search", "shop"]
     assert "Matches 0 of 9" in typed("^nothing$").text
     assert "not a valid RE2 pattern" in typed("<b>(").text
     assert "<b>" not in typed("<b>(").text

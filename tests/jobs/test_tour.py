@@ -55,7 +55,7 @@ def start(reader, password):
 def look_at_the_open_changes(reader):
     reader.sees("3 open changes", within=reader.page.locator("#draft-banner"))
     reader.open("Open changes")
-    reader.click("link", "More CPU for training")
+    reader.click("link", "Less CPU for training")
     reader.sees("Take over")
 
 

@@ -86,7 +86,7 @@ class TableView(TemplateView):
         columns, rows, filters = self.get_columns(), self.get_rows(), None
         if self.filterset_class:
             filterset = self.filterset_class(request.GET, rows, request=request)
-            nothing = rows.none() if isinstance(rows, QuerySet) else []
+            nothing = [] if isinstance(rows, list) else rows.none()
             filters, rows = filterset.form, filterset.qs if filterset.is_valid() else nothing
         text = request.GET.get("q", "").strip() if self.search_fields else ""
         if text:

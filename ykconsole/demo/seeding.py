@@ -53,7 +53,7 @@ def _write_history(final: Policy) -> None:
         ("sample-security", "Leave the sandbox alone", replace(final, namespace_patterns=patterns)),
         (
             "sample-ml",
-            "More CPU for training",
+            "Less CPU for training",
             replace(final, scheduler=msgspec.convert(scheduler, SchedulerConfig)),
         ),
     ):

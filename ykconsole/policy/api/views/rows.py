@@ -18,7 +18,7 @@ from ykconsole.policy.api.schemas import (
     QueueWriteQuery,
     RuleLocation,
 )
-from ykconsole.policy.api.views.base import ID, RowViewSet, document_rows, row_queries
+from ykconsole.policy.api.views.base import RowViewSet, document_rows, row_queries
 from ykconsole.policy.draft import Draft, locked
 from ykconsole.policy.filtersets import (
     NamespacePatternQuery,
@@ -52,7 +52,7 @@ class PartitionViewSet(RowViewSet):
     kind, query_serializers = "partition", row_queries(PartitionQuery, parentqueue_preset=ChangeQuery)
     location_type = OrderedLocation
 
-    @extend_schema(request=None, parameters=[ID], responses={204: None})
+    @extend_schema(request=None, responses={204: None})
     @action(["post"], detail=True, url_path="parentqueue-preset")
     def parentqueue_preset(self, request: Request, pk: str) -> Response:
         """Add the rules that place a namespace under the queue in its `parentqueue` annotation."""
