@@ -27,7 +27,7 @@ EXPECTED = {
     """,
     ("viewer", "admin"): "delivery:drift api:drift api:adopt-cluster api:approval",
     ("admin", "admin"): """
-        delivery:adopt-cluster changes:approval
+        delivery:adopt-cluster changes:approval teams:onboard teams:add teams:edit teams:delete
         accounts:users accounts:user accounts:user-add accounts:user-delete api:user-list api:user-detail
         accounts:audit api:auditentry-list api:user-reset-password
     """,

@@ -46,6 +46,10 @@ def queue(**amounts):
     }
 
 
+def of_team(series):
+    return {name.replace("}", ',team="a"}'): amount for name, amount in series.items()}
+
+
 OURS = 'name="pods.webhook.ykconsole.internal"'
 FAIL_OPEN, REJECTED = (f"apiserver_admission_webhook_{kind}_count" for kind in ("fail_open", "rejection"))
 CALL_FAILED = 'error_type="calling_webhook_error"'
@@ -119,6 +123,33 @@ CASES = [
         {'preemptions_last_hour{queue="root.a",cause="quota"}': "3x10 stale"},
         IN_QUEUE | {"cause": "quota"},
         {"$value": "3"},
+    ),
+    # Alertmanager routes by the label `team`.
+    gauge(
+        "LongWait",
+        'queue_longest_wait_seconds{queue="root.a",team="a"}',
+        1860,
+        1700,
+        labels=IN_QUEUE | {"team": "a"},
+        summary={"$value | humanizeDuration": "31m 0s"},
+    ),
+    Case(
+        "GuaranteeNotMet",
+        of_team(queue(vcore=(0, 4, 8))),
+        of_team(queue(vcore=(8, 4, 8))),
+        IN_QUEUE | {"team": "a"},
+    ),
+    gauge(
+        "Preemption",
+        'preemptions_last_hour{queue="root.a",cause="quota",team="a"}',
+        labels=IN_QUEUE | {"cause": "quota", "team": "a"},
+        summary={"$value": "1"},
+    ),
+    gauge(
+        "OomKills",
+        'oom_kills_last_hour{namespace="etl",team="a"}',
+        labels={"namespace": "etl", "team": "a"},
+        summary={"$value": "1"},
     ),
     Case(
         "OomKills",

@@ -5,8 +5,23 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
-from ykconsole.accounts.roles import Role, actor_of
+from ykconsole.accounts.roles import Actor, Role, actor_of
+from ykconsole.accounts.teams import is_open_to_teams
 from ykconsole.common import navigation
+
+
+def _roles(actor: Actor) -> list[str]:
+    """Return the roles whose buttons are shown. A member's pages have a viewer's."""
+    roles = [role for role in Role.values if actor.can(role)] or [Role.VIEWER.value] * bool(actor.membership)
+    return roles + ["lead"] * actor.may_edit
+
+
+def _is_shown(actor: Actor, entry: navigation.SidebarEntry) -> bool:
+    if entry.role == "lead":
+        return actor.is_lead
+    if actor.is_scoped:
+        return entry.route != "dashboard:dashboard" and is_open_to_teams(actor, entry.route)
+    return actor.can(entry.role)
 
 
 def layout(request: HttpRequest) -> dict[str, Any]:
@@ -17,8 +32,8 @@ def layout(request: HttpRequest) -> dict[str, Any]:
     actor = actor_of(request)
     return {
         "actor": actor,
-        "allowed_roles": [role for role in Role.values if actor.can(role)],
+        "allowed_roles": _roles(actor),
         "demo": settings.DEMO,
-        "sidebar": [link for link in navigation.links() if actor.can(link[1].role)],
+        "sidebar": [link for link in navigation.links() if _is_shown(actor, link[1])],
         "sidebar_current": navigation.current_url(request.path),
     }

@@ -8,7 +8,7 @@ from ykconsole.accounts.tokens import DEFAULT_DAYS, MAX_DAYS
 
 ROLE_HELP = (
     "Viewers read and explain. Editors also change the draft and publish. "
-    "Admins also manage identity settings, drift and users."
+    "Admins also manage identity settings, drift and users. With none, a user sees only their teams."
 )
 
 
@@ -20,7 +20,9 @@ def _new_password_field(label: str, **options: Any) -> forms.CharField:
 
 class UserAddForm(forms.Form):
     username = forms.CharField(max_length=150, help_text="Letters, digits and @ . + - _")
-    role = forms.ChoiceField(choices=Role.choices, help_text=ROLE_HELP)
+    role = forms.ChoiceField(
+        choices=[*Role.choices, ("", "None")], required=False, initial=Role.VIEWER, help_text=ROLE_HELP
+    )
     password = _new_password_field("Password")
 
 
@@ -79,4 +81,9 @@ class TokenForm(forms.Form):
         label="Service token",
         required=False,
         help_text="Belongs to no user, so it keeps working after you leave or your role changes.",
+    )
+    team = forms.CharField(
+        required=False,
+        max_length=50,
+        help_text="Makes it a service token of this team. A viewer is a member, an editor a lead.",
     )

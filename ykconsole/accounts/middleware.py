@@ -1,7 +1,8 @@
 """The one place where every request, for a page or the API, is authenticated and authorised.
 
 Reading needs the viewer role and anything else the editor role, unless the view's class sets `read_role` or
-`write_role`. Only `PUBLIC_ROUTES` need no credentials. `MetricsView` decides who may read /metrics.
+`write_role`. A team opens only the routes that `accounts/teams.py` lists.
+Only `PUBLIC_ROUTES` need no credentials. `MetricsView` decides who may read /metrics.
 """
 
 import ipaddress
@@ -28,6 +29,7 @@ from ykconsole.accounts.roles import (
     actor_of,
     require_role,
 )
+from ykconsole.accounts.teams import is_open_to_teams, membership_of
 from ykconsole.accounts.tokens import find_token
 from ykconsole.common.errors import error_response, is_api_request
 from ykconsole.common.peer import peer_address
@@ -52,11 +54,18 @@ class AuthorizationMiddleware(MiddlewareMixin):
             return None
         view_class = getattr(view, "cls", None) or getattr(view, "view_class", None)
         if view_class is MetricsView and MetricsView.allows_anonymous(request):
+            # Nothing is secret here, but a team that says who it is gets its own metrics.
+            if "Authorization" in request.headers and (caller := _authenticate(request)).membership:
+                request.actor = caller  # type: ignore[attr-defined]
             return None
         actor = _authenticate(request)
         if actor is UNAUTHENTICATED:
             return _ask_for_credentials(request)
         request.actor = actor  # type: ignore[attr-defined]
+        if request.resolver_match and is_open_to_teams(
+            actor, request.resolver_match.view_name, request.method or ""
+        ):
+            return None
         if request.method in SAFE_METHODS:
             require_role(actor, getattr(view_class, "read_role", Role.VIEWER), "see this")
         else:
@@ -91,7 +100,9 @@ def anonymous_actor(request: HttpRequest) -> Actor:
 
 
 def actor_for(user: User, request: HttpRequest) -> Actor:
-    return Actor(user.username, user.current_role, client_address(request), user.pk)
+    return Actor(
+        user.username, user.current_role, client_address(request), user.pk, None, membership_of(user)
+    )
 
 
 def _authenticate(request: HttpRequest) -> Actor:
@@ -102,8 +113,11 @@ def _authenticate(request: HttpRequest) -> Actor:
         token = find_token(secret.strip())
         if token is None:
             return UNAUTHENTICATED
-        name = token.user.username if token.user else SERVICE_PREFIX + token.name
-        return Actor(name, token.current_role, client_address(request), token.user_id, token.pk)
+        # Tokens with one name share their changes, so a team's has a name of its own.
+        service = f"{token.team}/{token.name}" if token.team else token.name
+        name = token.user.username if token.user else SERVICE_PREFIX + service
+        membership = membership_of(token.user, token)
+        return Actor(name, token.current_role, client_address(request), token.user_id, token.pk, membership)
     return actor_for(request.user, request) if isinstance(request.user, User) else UNAUTHENTICATED
 
 

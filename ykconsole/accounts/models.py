@@ -24,6 +24,7 @@ class User(AbstractBaseUser):
         "active", default=True, help_text="An inactive user cannot sign in, and their tokens stop working."
     )
     single_sign_on = models.BooleanField(default=False, editable=False)
+    sso_groups = models.JSONField(default=list, db_default=[], blank=True, editable=False)  # at last sign-in
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     USERNAME_FIELD = "username"
@@ -38,18 +39,23 @@ class User(AbstractBaseUser):
         ]
 
     @property
-    def current_role(self) -> str:
-        """Return the role in effect: none if the user is inactive or their single sign-on role expired."""
+    def is_current(self) -> bool:
+        """Return whether the user is active, and what single sign-on said of them has not expired."""
         expired = (
             self.single_sign_on and (self.last_login or self.created_at) < timezone.now() - SSO_ROLE_LIFETIME
         )
-        return self.role if self.is_active and not expired else ""
+        return self.is_active and not expired
+
+    @property
+    def current_role(self) -> str:
+        return self.role if self.is_current else ""
 
 
 class Token(models.Model):
     name = models.CharField(max_length=100, help_text="What the token is for, such as the pipeline using it.")
     role = models.CharField(max_length=10, choices=Role)
     user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens")
+    team = models.CharField(max_length=50, blank=True, db_default="")  # only a service token has one
     digest = models.CharField(max_length=64, unique=True, editable=False)
     prefix = models.CharField(max_length=10, editable=False, help_text="How the secret begins.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -69,6 +75,8 @@ class Token(models.Model):
     @property
     def current_role(self) -> str:
         """Return the role in effect, which is never higher than the role of the token's user."""
+        if self.team:
+            return ""
         return lowest_role(self.role, self.user.current_role) if self.user else self.role
 
 

@@ -19,6 +19,7 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.middleware import anonymous_actor, client_address
 from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import Actor
+from ykconsole.accounts.teams import is_in_a_team
 from ykconsole.accounts.users import FIRST_ADMIN, describe_role_change
 
 logger = logging.getLogger(__name__)
@@ -50,10 +51,15 @@ def _redirect_to_sign_in(request: HttpRequest, reason: str) -> HttpResponse:
     return redirect(settings.LOGIN_URL)
 
 
+def groups_in(claims: dict[str, Any]) -> list[str]:
+    claimed = claims.get(settings.OIDC_GROUPS_CLAIM)
+    groups = claimed if isinstance(claimed, list) else [claimed]
+    return [group for group in groups if isinstance(group, str) and group.isprintable()]
+
+
 def role_for(claims: dict[str, Any]) -> str:
     """Return the highest role that any of the user's groups is mapped to."""
-    groups = claims.get(settings.OIDC_GROUPS_CLAIM)
-    groups = groups if isinstance(groups, list) else [groups]
+    groups = groups_in(claims)
     mapping: dict[str, list[str]] = settings.OIDC_ROLE_GROUPS
     return next((role for role, mapped in mapping.items() if any(group in groups for group in mapped)), "")
 
@@ -75,24 +81,30 @@ class SocialAccountAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         sociallogin.state["process"] = "login"
         data = sociallogin.account.extra_data
         claims = data.get("id_token", {}) | data.get("userinfo", {})
-        role = role_for(claims)
+        role, groups = role_for(claims), groups_in(claims)
+        has_access = bool(role) or is_in_a_team(groups)
         provider = Actor("identity provider", "", client_address(request))
         with transaction.atomic():
             user = sociallogin.user
+            if sociallogin.is_existing and user.sso_groups != groups:
+                user.sso_groups = groups
+                user.save(update_fields=["sso_groups"])
             if sociallogin.is_existing and user.role != role:
                 audit.record(provider, "user.update", user.username, describe_role_change(user.role, role))
                 user.role = role
                 user.save(update_fields=["role"])
-            elif not sociallogin.is_existing and role:
+            elif not sociallogin.is_existing and has_access:
                 user = sociallogin.user = User(
-                    username=_unused_username(claims), role=role, single_sign_on=True
+                    username=_unused_username(claims), role=role, single_sign_on=True, sso_groups=groups
                 )
                 user.set_unusable_password()
                 sociallogin.save(request, connect=True)
-                audit.record(provider, "user.create", user.username, f"role {role}")
+                audit.record(provider, "user.create", user.username, f"role {role or 'none'}")
         name = user.username if user.pk else str(claims.get("preferred_username") or claims["sub"])
-        if not role:
-            self._refuse(request, name, "None of your groups has a role here. Ask an admin to map one.")
+        if not has_access:
+            self._refuse(
+                request, name, "None of your groups has a role or a team here. Ask an admin to map one."
+            )
         if not user.is_active:
             self._refuse(request, name, "Your account is deactivated.")
 

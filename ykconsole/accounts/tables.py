@@ -30,6 +30,12 @@ def _expiry_cell(token: Token) -> object:
     return html.badge("expired", "danger") if token.expired else token.expires_at or "Never"
 
 
+def _token_role(token: Token) -> str:
+    if not (token.team or (token.user and token.user.is_current and not token.user.role)):
+        return role_badge(token.current_role)
+    return html.badge(f"{'member' if token.role == 'viewer' else 'lead'}{token.team and f' of {token.team}'}")
+
+
 def _revoke_button(token: Token) -> str:
     return html.button(reverse("accounts:token-revoke", args=[token.pk]), "Revoke", token.name, "danger")
 
@@ -37,7 +43,7 @@ def _revoke_button(token: Token) -> str:
 TOKEN_COLUMNS = [
     Column("Name", "name", sort="name"),
     Column("Begins", "prefix", lambda token: html.code(token.prefix)),
-    Column("Role", "current_role", lambda token: role_badge(token.current_role)),
+    Column("Role", "current_role", _token_role),
     Column("User", "user", sort="user__username"),
     Column("Expires", "expires_at", _expiry_cell, sort="expires_at"),
     Column("Last used", "last_used_at", sort="last_used_at"),

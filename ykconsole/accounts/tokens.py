@@ -11,6 +11,7 @@ from django.utils import timezone
 from ykconsole.accounts import audit
 from ykconsole.accounts.models import Token
 from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, require_role
+from ykconsole.accounts.teams import team_directory
 from ykconsole.common.errors import validate_model
 from ykconsole.config.backends.faults import write_if_possible
 from ykconsole.engine.problems import Invalid, Problem
@@ -29,30 +30,37 @@ def create_token(
     days: int | None = DEFAULT_DAYS,
     actor: Actor = COMMAND_LINE,
     service: bool = False,
+    team: str = "",
 ) -> tuple[Token, str]:
-    """Return the token and its secret. Unless it is for a service, it belongs to the actor's user."""
+    """Return the token and its secret. Unless it is for a service or a team, it is the actor's user's."""
     if days is not None and not 1 <= days <= MAX_DAYS:
         raise Invalid([Problem("days", f"must be from 1 to {MAX_DAYS}")])
     secret = f"yk_{secrets.token_urlsafe(32)}"
     token = Token(
         name=name,
         role=role,
-        user_id=None if service else actor.user_id,
+        user_id=None if service or team else actor.user_id,
+        team=team,
         digest=_digest(secret),
         prefix=secret[:9],
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
     validate_model(token)
-    require_role(actor, role, f"create a token with the {role} role")
+    if role not in actor.token_roles:
+        require_role(actor, role, f"create a token with the {role} role")
     if token.user_id is None:
         require_role(actor, Role.ADMIN, "create a token that belongs to no user")
     if actor.token_id:
         # Otherwise a leaked token could create another that works after the first has expired or been
         # revoked.
         require_role(actor, Role.ADMIN, "create a token with a token")
+    if team and team not in team_directory().by_name:
+        raise Invalid([Problem("team", f"the published policy has no team {team}")])
+    if team and role == Role.ADMIN:
+        raise Invalid([Problem("role", "a team's token is a viewer, for a member, or an editor, for a lead")])
     token.save()
     expiry = f"expires {token.expires_at:%Y-%m-%d}" if token.expires_at else "never expires"
-    audit.record(actor, "token.create", name, f"number {token.pk}, {role}, {expiry}")
+    audit.record(actor, "token.create", name, f"number {token.pk}, {role}{team and f' in {team}'}, {expiry}")
     return token, secret
 
 

@@ -3,11 +3,13 @@
 from django.core.exceptions import PermissionDenied
 
 from ykconsole.accounts import audit
-from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, is_person, require_role
+from ykconsole.accounts.models import Token, User
+from ykconsole.accounts.roles import COMMAND_LINE, SERVICE_PREFIX, Actor, Role, is_person, require_role
 from ykconsole.common.errors import Conflict
 from ykconsole.engine.policy.outline import Edits, Key
 from ykconsole.policy.draft import Draft, locked, open_draft
 from ykconsole.policy.models import Change, ChangeControl
+from ykconsole.policy.published import outline_of
 
 
 class NeedsApproval(Conflict):
@@ -32,6 +34,19 @@ def lacks_approval(change: Change) -> bool:
     return (
         bool(change.summary) and not change.approver and any(map(is_person, (change.author, *change.editors)))
     )
+
+
+def beyond_bounds(draft: Draft) -> list[str]:
+    """Return why a lead's draft needs an editor's approval, even where others' do not."""
+    return draft.delegation.beyond_bounds(outline_of(draft.base), draft.outline)
+
+
+def is_proposal(change: Change) -> bool:
+    """Return whether its author can edit only as a team's lead."""
+    if is_person(change.author):
+        return User.objects.filter(username=change.author, role__in=("", Role.VIEWER)).exists()
+    team, _, name = change.author.removeprefix(SERVICE_PREFIX).partition("/")
+    return bool(name) and Token.objects.filter(team=team, name=name).exists()
 
 
 def why_not_approver(actor: Actor, change: Change) -> str:
@@ -72,7 +87,9 @@ def check(actor: Actor, change: Change | None, override_reason: str) -> str:
     """
     if actor.name == COMMAND_LINE.name or (change and change.approver):
         return ""
-    if not (is_required() and (is_person(actor.name) or (change and lacks_approval(change)))):
+    if not (
+        is_required() and (is_person(actor.name) or actor.is_lead or (change and lacks_approval(change)))
+    ):
         return ""
     if reason := override_reason.strip():
         require_role(actor, Role.ADMIN, "publish without approval")

@@ -10,6 +10,7 @@ from ykconsole.changes import approval
 from ykconsole.changes.impact import cluster_warnings, disruption_by
 from ykconsole.common.errors import Conflict, Disruptive
 from ykconsole.engine.policy import diff, files
+from ykconsole.engine.policy.delegation import OUTSIDE_CONFLICT
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.merge import Clash, merge
 from ykconsole.engine.policy.outline import Edits, Outline
@@ -22,6 +23,7 @@ from ykconsole.policy.draft import (
     locked,
     new_part_ids,
     open_draft,
+    require_own,
     reserve_ids,
 )
 from ykconsole.policy.draft import discard_draft as discard
@@ -90,14 +92,41 @@ def publish(
     with locked():
         draft = open_draft(actor, change)
         if draft.clashes:
-            raise Clashing(draft.change, draft.clashes)
+            raise Clashing(draft.change, draft.shown_clashes)
         if reviewed_digest != draft.digest and not _had_digest(draft, reviewed_digest):
             raise Conflict("The draft has been changed since you looked at it. Review it again.")
         message = message or draft.change.title
         order = _Order(
             actor, "revision.publish", message, allow_disruption, override_reason, draft.change.rollback_to
         )
+        if actor.is_lead:
+            return _publish_as_lead(draft, order)
         return _publish(draft.outline, order, draft.change if draft.change.pk else None)
+
+
+def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
+    """The draft is already merged, so this authorises what would really change."""
+    require_own(draft, "publish")
+    if not draft.unpublished:
+        raise Conflict("There is nothing to publish.")
+    draft.valid_policy()
+    if not draft.change.approver and (causes := approval.beyond_bounds(draft)):
+        raise approval.NeedsApproval(f"This is a proposal, which an editor must approve. {' '.join(causes)}")
+    if not draft.actor.is_scoped:
+        return _publish(draft.outline, order, draft.change, is_delegated=True)
+    if kills_pods(draft) and not order.allow_disruption:
+        raise Disruptive("A queue would hold more than its lowered maximum.")
+    try:
+        outcome = _publish(draft.outline, order, draft.change, is_delegated=True)
+    except Invalid as error:
+        if all(problem.path in ("message", "overrideReason") for problem in error.problems):
+            raise
+        raise Invalid([Problem("", f"This {OUTSIDE_CONFLICT}")]) from None
+    return PublishOutcome(outcome.revision, outcome.created, [each.problem for each in draft.findings], [])
+
+
+def kills_pods(draft: Draft) -> bool:
+    return bool(disruption_by(draft.policy, draft.change.adopted))
 
 
 def _had_digest(draft: Draft, wanted: str) -> bool:
@@ -146,6 +175,7 @@ def rollback(
     `expected_latest` is the revision that the caller compared it with. If that is no longer the newest, raise
     a conflict.
     """
+    require_role(actor, Role.EDITOR, "publish")
     with locked():
         old, newest = Revision.objects.filter(number=number).first(), newest_revision()
         if old is None or newest is None:
@@ -172,9 +202,12 @@ def _publish_policy(policy: Policy, order: _Order, discard_draft: bool) -> Publi
         return outcome
 
 
-def _publish(outline: Outline, order: _Order, change: Change | None) -> PublishOutcome:
+def _publish(
+    outline: Outline, order: _Order, change: Change | None, is_delegated: bool = False
+) -> PublishOutcome:
     actor, policy = order.actor, outline.policy
-    require_role(actor, Role.EDITOR, "publish")
+    if not is_delegated:
+        require_role(actor, Role.EDITOR, "publish")
     for name, text in ("message", order.message), ("overrideReason", order.override_reason):
         if len(text) > MAX_MESSAGE_LENGTH or "\0" in text:
             raise Invalid([Problem(name, f"must be text of at most {MAX_MESSAGE_LENGTH} characters")])

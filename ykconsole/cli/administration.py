@@ -30,12 +30,15 @@ def token() -> None:
 @click.argument("name")
 @option("--role", type=click.Choice(["viewer", "editor", "admin"]), required=True)
 @option("--days", type=click.IntRange(0), default=90, help="Until it expires; 0 for never.")
+@option("--team", default="", help="It sees only this team: viewer is a member, editor a lead.")
 @target_options
-def create(name: str, role: str, days: int) -> None:
+def create(name: str, role: str, days: int, team: str) -> None:
     """Print a new token, for `Authorization: Bearer`."""
     from ykconsole.clients.console_replies import Secret
 
-    order = {"name": name, "role": role, "days": days or None, "service": True}
+    order = {"name": name, "role": role, "days": days or None, "service": True} | (
+        {"team": team} if team else {}
+    )
     click.echo(connect().call("POST", "tokens", Secret, json=order).secret)
 
 

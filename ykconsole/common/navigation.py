@@ -14,7 +14,10 @@ class SidebarEntry(NamedTuple):
 
 
 SECTIONS = {
-    "": [SidebarEntry("Dashboard", "dashboard:dashboard", "gauge")],
+    "": [
+        SidebarEntry("Dashboard", "dashboard:dashboard", "gauge"),
+        SidebarEntry("Teams", "teams:list", "users-round"),
+    ],
     "Cluster": [
         SidebarEntry("Applications", "workloads:applications", "boxes"),
         SidebarEntry("Pods", "workloads:pods", "box"),
@@ -33,6 +36,7 @@ SECTIONS = {
     ],
     "Changes": [
         SidebarEntry("Review and publish", "changes:review", "git-compare"),
+        SidebarEntry("Your team's change", "teams:review", "git-compare", "lead"),
         SidebarEntry("Open changes", "changes:list", "git-pull-request"),
         SidebarEntry("Revisions", "changes:revisions", "history"),
         SidebarEntry("Delivery", "delivery:status", "send"),

@@ -67,4 +67,7 @@ class MetricsView(View):
         )
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        return HttpResponse(generate_latest(MetricsRegistry()), content_type=CONTENT_TYPE_LATEST)
+        return HttpResponse(
+            generate_latest(MetricsRegistry(getattr(request, "actor", None))),
+            content_type=CONTENT_TYPE_LATEST,
+        )

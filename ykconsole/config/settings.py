@@ -30,6 +30,7 @@ CACHES = {
 
 INSTALLED_APPS = [
     *(["ykconsole.demo"] if DEMO else []),
+    "ykconsole.teams",
     "ykconsole.dashboard",
     "ykconsole.changes",
     "ykconsole.explain",
@@ -72,6 +73,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "ykconsole.common.api.query.QueryParameterMiddleware",
 ]
+TEAM_DIRECTORY = "ykconsole.policy.published.published_teams"
 ROOT_URLCONF = "ykconsole.config.urls"
 LOGGING = logs.LOGGING
 USE_I18N = False

@@ -3,6 +3,8 @@
 from typing import Any
 
 from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.views.generic import TemplateView
 
 from ykconsole.accounts.roles import actor_of
@@ -20,6 +22,13 @@ ROWS_SHOWN = 5
 class DashboardView(TemplateView):
     template_name = "dashboard/dashboard.html"
     title = "Dashboard"
+
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        actor = actor_of(request)
+        if actor.is_scoped:
+            teams = list(actor.team_roles)
+            return redirect("teams:team", teams[0]) if len(teams) == 1 else redirect("teams:list")
+        return super().get(request, *args, **kwargs)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         delivery, mirror_freshness, counts = status.current(), freshness(), reports.summary()

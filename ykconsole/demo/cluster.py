@@ -9,8 +9,10 @@ from ykconsole.engine.policy.document import (
     NamespacePatternSpec,
     NamespaceSelector,
     OverrideSpec,
+    People,
     Policy,
     Routing,
+    TeamSpec,
 )
 from ykconsole.engine.queues.application import PARENT_QUEUE
 from ykconsole.engine.queues.model import Limit, PartitionConfig, QueueConfig, QueueResources, SchedulerConfig
@@ -64,6 +66,16 @@ def _queue(name: str, guaranteed: int, maximum: int, *children: QueueConfig, **s
     return QueueConfig(name=name, parent=bool(children), resources=resources, queues=children, **settings)
 
 
+def _team(name: str) -> TeamSpec:
+    return TeamSpec(
+        name=name,
+        queue=f"root.{name}",
+        namespaces=tuple(f"^{each}$" for each, (_, parent) in NAMESPACES.items() if parent == name),
+        members=People(users=(f"{name}-member",), groups=(name,)),
+        leads=People(users=(f"{name}-lead",), groups=(f"{name}-leads",)),
+    )
+
+
 def sample_policy() -> Policy:
     per_user = Limit(limit="Each user", users=("*",), maxresources={"vcore": "2", "memory": "16Gi"})
     root = QueueConfig(
@@ -79,6 +91,7 @@ def sample_policy() -> Policy:
     )
     return Policy(
         routing=Routing(enabled=True),
+        teams=tuple(map(_team, ("analytics", "ml", "web"))),
         namespace_patterns=(
             NamespacePatternSpec(pattern="^cert-manager$", description="Must start before anything else can"),
         ),

@@ -101,7 +101,7 @@ def _compile_sets(patterns: Sequence[str], start: int = 0) -> list[tuple[int, re
     return [(start, compiled)]
 
 
-def _literal_prefix(pattern: str) -> str:
+def literal_prefix(pattern: str) -> str:
     """Return text that every match starts with, which may be ""."""
     found = None if "|" in pattern else _ANCHORED_LITERAL.match(pattern)
     return found[1].replace("\\", "") if found else ""
@@ -114,7 +114,7 @@ class Patterns:
         self.patterns = tuple(patterns)
         self._sets = _compile_sets(self.patterns) if self.patterns else []
         self._prefixes = (
-            tuple(map(_literal_prefix, self.patterns)) if len(self.patterns) <= _MAX_PREFIXES else ("",)
+            tuple(map(literal_prefix, self.patterns)) if len(self.patterns) <= _MAX_PREFIXES else ("",)
         )
 
     def __bool__(self) -> bool:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from ykconsole.accounts.roles import Actor
 from ykconsole.delivery import status
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.admission.deployment import DeploymentSettings
@@ -10,6 +11,7 @@ from ykconsole.engine.forecast.explain import Explanation, explain
 from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.policy_tests.saving import as_case
 from ykconsole.engine.yaml.manifests import Manifest
+from ykconsole.explain.scoped import TeamCluster
 from ykconsole.policy.draft import Draft
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import published_revision
@@ -37,9 +39,12 @@ def explain_live(
     groups: Sequence[str],
     namespace: str = "",
     draft: Draft | None = None,
+    *,
+    actor: Actor,
 ) -> Explanation:
     """Explain the manifests under the published policy, or under a draft."""
-    newest, cluster = published_revision(), MirroredCluster(status.live_deployment())
+    newest, deployment = published_revision(), status.live_deployment()
+    cluster = TeamCluster(deployment, actor) if actor.is_scoped else MirroredCluster(deployment)
     if (
         not draft
         and cluster.freshness.connected
@@ -47,9 +52,12 @@ def explain_live(
     ):
         cluster.doubts = [*cluster.doubts, f"the policy in force: revision {delivery.revision} is not loaded"]
     if stall := describe_stall():
+        stall = "another pod may hold it up" if actor.is_scoped else stall
         cluster.doubts = [*cluster.doubts, f"whether the scheduler gets to it: {stall}"]
     policy = draft.valid_policy() if draft else newest.policy
     explanation = explain(manifests, policy, newest.number + bool(draft), cluster, user, groups, namespace)
+    if isinstance(cluster, TeamCluster):
+        explanation = cluster.redacted(explanation)
     explanation.warnings += cluster.freshness.warnings
     return explanation
 

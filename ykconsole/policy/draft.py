@@ -17,6 +17,7 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, actor_of, require_role
 from ykconsole.common.errors import Conflict, UnpublishedEdits
 from ykconsole.engine.policy import diff
+from ykconsole.engine.policy.delegation import Delegation, own_findings, pruned
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.files import apply_files
 from ykconsole.engine.policy.findings import Finding, findings_of, new_errors
@@ -75,7 +76,38 @@ class Draft:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return findings_of(self.outline)
+        found = findings_of(self.outline)
+        return own_findings(found, self.outline, self.led_parts) if self.actor.is_scoped else found
+
+    @cached_property
+    def delegation(self) -> Delegation:
+        """What the teams that the actor leads may do."""
+        assert self.actor.membership
+        return Delegation(self.actor.membership.directory, self.actor.membership.led)
+
+    @cached_property
+    def led_parts(self) -> set[Key]:
+        return self.delegation.parts(outline_of(self.base), self.outline) if self.actor.is_lead else set()
+
+    def shows(self, key: Key) -> bool:
+        return key in (self.led_parts if self.actor.is_scoped else self.outline.parts)
+
+    @cached_property
+    def shown_policies(self) -> tuple[Policy, Policy]:
+        """The base and the draft, with only what the actor may see."""
+        if not self.actor.is_scoped:
+            return self.base_policy, self.policy
+        base = outline_of(self.base)
+        return pruned(base, self.delegation.parts(base, base)).policy, pruned(
+            self.outline, self.led_parts
+        ).policy
+
+    @property
+    def shown_clashes(self) -> list[Clash]:
+        """The other side of a clash may name anything, so a team learns only that there is one."""
+        if self.actor.is_scoped and self.clashes:
+            return [Clash("", "a newer revision has changed the same settings", "", None, None, None)]
+        return self.clashes
 
     @cached_property
     def findings_by_part(self) -> dict[Key | None, list[Finding]]:
@@ -86,7 +118,7 @@ class Draft:
 
     def valid_policy(self) -> Policy:
         """Return the policy, or raise `Invalid` if it cannot be published as it is."""
-        causes = [f"a clash to resolve first: {clash}" for clash in self.clashes]
+        causes = [f"a clash to resolve first: {clash}" for clash in self.shown_clashes]
         causes += (f"an error to correct first: {finding}" for finding in self.findings if finding.is_error)
         raise_on_errors(Problem("", f"The draft has {cause}") for cause in causes[:5])
         return self.policy
@@ -120,7 +152,7 @@ def current_change(actor: Actor) -> Change:
 
 def _find_change(actor: Actor, number: int | None) -> Change:
     change = current_change(actor) if number is None else Change.objects.filter(pk=number).first()
-    if change is None:
+    if change is None or (actor.is_scoped and change.author != actor.name):
         raise Http404(f"There is no open change {number}.")
     return change
 
@@ -206,7 +238,8 @@ def store(
 
 
 def require_own(draft: Draft, action: str) -> None:
-    require_role(draft.actor, Role.EDITOR, action)
+    if not draft.actor.is_lead:
+        require_role(draft.actor, Role.EDITOR, action)
     if not draft.is_own:
         raise PermissionDenied(
             f"{capfirst(str(draft.change))} is {draft.change.author}'s. Take it over first."
@@ -218,6 +251,12 @@ def _authorise(draft: Draft, edited: Outline) -> None:
     require_own(draft, "change the draft")
     if edited.parts[IDENTITY] not in (draft.outline.parts[IDENTITY], outline_of(draft.base).parts[IDENTITY]):
         require_role(draft.actor, Role.ADMIN, "change identity settings")
+    if edited.policy.teams not in (draft.policy.teams, draft.base_policy.teams):
+        require_role(draft.actor, Role.ADMIN, "change teams")
+    if draft.actor.is_lead and (
+        refusal := draft.delegation.refusal(outline_of(draft.base), draft.outline, edited)
+    ):
+        raise PermissionDenied(refusal)
 
 
 def _summarize(edits: Edits, base: Outline, edited: Outline) -> str:

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.outline import Outline
+from ykconsole.engine.policy.teams import TeamDirectory
 from ykconsole.policy.models import Revision
 
 EMPTY_DIGEST = digest(Policy())
@@ -47,3 +48,13 @@ def outline_of(revision: Revision) -> Outline:
 def _outline(revision: Revision, _created_at: datetime | None) -> Outline:
     """The time is part of the cache key, because a restored database reuses revision numbers."""
     return Outline.with_ids(revision.policy, revision.ids or itertools.count(1))
+
+
+def published_teams() -> TeamDirectory:
+    revision = published_revision()
+    return _teams(revision, revision.created_at)
+
+
+@functools.lru_cache(maxsize=1)
+def _teams(revision: Revision, _created_at: datetime | None) -> TeamDirectory:
+    return TeamDirectory(revision.policy.teams)

@@ -86,11 +86,11 @@ def fields_of(kind: Kind, value: Any) -> dict[str, Any]:
 
 
 def rows_of(draft: Draft, kind: Kind) -> list[Row]:
-    return [Row(draft, key) for key in draft.outline.listed(kind)]
+    return [Row(draft, key) for key in draft.outline.listed(kind) if draft.shows(key)]
 
 
 def find_row(draft: Draft, kind: Kind, pk: int) -> Row | None:
-    return Row(draft, (kind, pk)) if (kind, pk) in draft.outline.parts else None
+    return Row(draft, (kind, pk)) if draft.shows((kind, pk)) else None
 
 
 def row_or_404(draft: Draft, kind: Kind, pk: int) -> Row:
@@ -133,7 +133,7 @@ def save_row(
     if key in saved.outline.parts:
         return Row(saved, key)
     # The edit made the draft the published policy again, in which this part has another id.
-    return rows_of(saved, kind)[edited.listed(kind).index(key)]
+    return Row(saved, saved.outline.listed(kind)[edited.listed(kind).index(key)])
 
 
 def delete_row(row: Row, allow_errors: bool = False) -> Draft:

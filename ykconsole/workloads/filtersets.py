@@ -5,6 +5,7 @@ from typing import Any
 import django_filters
 from django.db.models import Q, QuerySet
 
+from ykconsole.accounts.roles import Actor, actor_of
 from ykconsole.common.search import filter_by_text
 from ykconsole.engine.applications.admission_audit import ESCAPE_TEXTS
 from ykconsole.engine.applications.lifecycle import ApplicationState
@@ -78,8 +79,8 @@ def _pods_in_queue(rows: Rows, _: str, path: str) -> Rows:
     return rows.filter(inside | Q(queue="", app_id__in=unfinished.values("app_id")))
 
 
-def search_applications(rows: Rows, words: str) -> Rows:
-    pods = PodList.of_all().filter(_pod_name_matches(words))
+def search_applications(rows: Rows, words: str, actor: Actor) -> Rows:
+    pods = PodList.of_all(actor).filter(_pod_name_matches(words))
     app_ids = {
         app_id
         for part in (pods.mirrored, pods.deleted)
@@ -117,6 +118,12 @@ def search_waiting_pods(rows: Rows, words: str) -> Rows:
     )
 
 
+def search_preemptions(rows: Rows, words: str, actor: Actor) -> Rows:
+    """A team cannot search by the taker, because that would let it guess another team's names."""
+    fields = [name for name in PREEMPTION_SEARCH_FIELDS if not (actor.is_scoped and name.startswith("taker"))]
+    return filter_by_text(rows, fields, words)
+
+
 def _search_filter(function: Any, help_text: str) -> Any:
     return django_filters.CharFilter(method=lambda rows, _, words: function(rows, words), help_text=help_text)
 
@@ -152,11 +159,14 @@ class ApplicationFilterSet(django_filters.FilterSet):  # type: ignore[misc]
 
 
 class ApplicationApiFilterSet(ApplicationFilterSet):
-    q = _search_filter(
-        search_applications, "Part of an application id, the start of a pod's name, or a namespace."
+    q = django_filters.CharFilter(
+        method="search", help_text="Part of an application id, the start of a pod's name, or a namespace."
     )
     applicationId = django_filters.CharFilter("app_id")
     user = django_filters.CharFilter()
+
+    def search(self, rows: Rows, _: str, words: str) -> Rows:
+        return search_applications(rows, words, actor_of(self.request))
 
 
 class PodFilterSet(django_filters.FilterSet):  # type: ignore[misc]
@@ -212,11 +222,13 @@ class PreemptionFilterSet(django_filters.FilterSet):  # type: ignore[misc]
 
 
 class PreemptionApiFilterSet(PreemptionFilterSet):
-    q = _search_filter(
-        lambda rows, words: filter_by_text(rows, PREEMPTION_SEARCH_FIELDS, words),
-        "Part of a pod's name, a namespace or an application id.",
+    q = django_filters.CharFilter(
+        method="search", help_text="Part of a pod's name, a namespace or an application id."
     )
     applicationId = django_filters.CharFilter("app_id", help_text="The victim's.")
+
+    def search(self, rows: Rows, _: str, words: str) -> Rows:
+        return search_preemptions(rows, words, actor_of(self.request))
 
 
 class QueueUsageFilterSet(django_filters.FilterSet):  # type: ignore[misc]

@@ -7,8 +7,8 @@ from typing import Any
 from django import forms
 from django.utils import timezone
 
-from ykconsole.workloads.models import GROUPINGS
-from ykconsole.workloads.usage_report import UsageReport, usage_report
+from ykconsole.accounts.roles import Actor
+from ykconsole.workloads.usage_report import REPORT_GROUPINGS, UsageReport, usage_report
 
 DEFAULT_DAYS, MAX_DAYS = 30, 3660
 EARLIEST, LATEST = date(1970, 1, 1), date(9000, 1, 1)
@@ -21,7 +21,7 @@ def _day(label: str) -> forms.DateField:
 
 
 class UsageReportForm(forms.Form):
-    by = forms.ChoiceField(choices=[(name, name.capitalize()) for name in GROUPINGS])
+    by = forms.ChoiceField(choices=[(name, name.capitalize()) for name in REPORT_GROUPINGS])
     name = forms.CharField(label="Only", required=False, max_length=253)
     depth = forms.IntegerField(label="Queue depth", required=False, min_value=1, max_value=100)
 
@@ -42,6 +42,8 @@ class UsageReportForm(forms.Form):
         elif first and last and not EARLIEST <= first <= last <= LATEST:
             self.add_error("from", f"The dates must be between {EARLIEST} and {LATEST}.")
 
-    def report(self) -> UsageReport:
+    def report(self, actor: Actor) -> UsageReport:
         values = self.cleaned_data
-        return usage_report(values["by"], values["from"], values["to"], values["name"], values["depth"] or 0)
+        return usage_report(
+            values["by"], values["from"], values["to"], values["name"], values["depth"] or 0, actor
+        )

@@ -10,6 +10,7 @@ from django.utils import timezone
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.common.html import shown_resources
 from ykconsole.engine.applications.admission_audit import Escape
 from ykconsole.engine.applications.excess import ExcessCause
@@ -21,6 +22,7 @@ from ykconsole.engine.queues.amounts import VCORE, Amounts
 from ykconsole.workloads import bypasses, mirror, nodes, reports, usage
 from ykconsole.workloads.freshness import set_aside_summary
 from ykconsole.workloads.models import WAITING, Application, ItemKind, SchedulerQueue
+from ykconsole.workloads.scope import visible
 
 MAX_QUEUES = MAX_TROUBLED_QUEUES = MAX_OVERRIDES = 100
 MAX_POOLS, MAX_RESOURCES = 50, 12
@@ -110,10 +112,10 @@ def _lacks_guarantee(queue: SchedulerQueue) -> bool:
     return bool(wanted) and all(queue.used.get(name, 0) < queue.guaranteed[name] for name in wanted)
 
 
-def _reported_queues() -> list[SchedulerQueue]:
+def _reported_queues(actor: Actor) -> list[SchedulerQueue]:
     """Return the queues that are always reported, and then those of the others that an alert must see."""
     # Configured queues first, and a parent before its children.
-    rows = SchedulerQueue.objects.order_by("-managed", Length("path"), "path")
+    rows = visible(actor, SchedulerQueue.objects.order_by("-managed", Length("path"), "path"))
     first = list(rows[:MAX_QUEUES])
     if len(first) < MAX_QUEUES:
         return first
@@ -144,7 +146,11 @@ def _queue_resources(queues: Sequence[SchedulerQueue]) -> Iterator[Metric]:
 def _queues() -> Iterator[Metric]:
     causes = Counter(str(found.cause) for found in bypasses.queues_above_max().values())
     yield _gauge("queues_above_max", "Queues that hold more than their maximum", "cause", causes, ExcessCause)
-    queues = _reported_queues()
+    yield from collect_queues(COMMAND_LINE)
+
+
+def collect_queues(actor: Actor) -> Iterator[Metric]:
+    queues = _reported_queues(actor)
     yield from _queue_resources(queues)
     for column in ("used", "pending", "guaranteed", "max"):
         for resource, unit, scale in _RESOURCES:

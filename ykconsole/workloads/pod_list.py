@@ -11,8 +11,10 @@ from django.db import connection
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Collate
 
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.workloads.bypasses import JOINED
 from ykconsole.workloads.models import Application, Pod, PodRecord
+from ykconsole.workloads.scope import redacted, visible
 
 CHUNK = 1000
 
@@ -29,19 +31,22 @@ def with_application(pods: QuerySet[Pod]) -> QuerySet[Pod]:
     return pods.annotate(
         application_pk=_latest_run("pk"),
         application_state=_latest_run("state"),
+        application_namespace=_latest_run("namespace"),
+        application_queue=_latest_run("queue"),
         application_reasons=reasons,
         joined=JOINED,
     )
 
 
-def load_pods(uids: Sequence[str]) -> list[Pod]:
+def load_pods(uids: Sequence[str], actor: Actor = COMMAND_LINE) -> list[Pod]:
     """Return these pods in this order, with `with_application`'s attributes."""
-    found: dict[str, Any] = {pod.uid: pod for pod in with_application(Pod.objects.filter(uid__in=uids))}
+    mirrored = with_application(visible(actor, Pod.objects.filter(uid__in=uids)))
+    found: dict[str, Any] = {pod.uid: pod for pod in mirrored}
     if deleted := [uid for uid in uids if uid not in found]:
-        records = PodRecord.objects.filter(uid__in=deleted).select_related("sizes", "origin")
-        pods = [record.as_pod() for record in records]
+        records = visible(actor, PodRecord.objects.filter(uid__in=deleted)).select_related("sizes", "origin")
+        pods = [redacted(actor, record.as_pod()) for record in records]
         runs = Application.objects.filter(app_id__in={pod.app_id for pod in pods}, latest=True)
-        run_of = dict(runs.values_list("app_id", "pk"))
+        run_of = dict(visible(actor, runs).values_list("app_id", "pk"))
         for pod in pods:
             vars(pod).update(application_pk=run_of.get(pod.app_id), joined=False)
             found[pod.uid] = pod
@@ -55,14 +60,16 @@ class PodList:
     mirrored: QuerySet[Any]
     deleted: QuerySet[Any]
     ordering: tuple[str, ...] = ("-created_at", "uid")
+    actor: Actor = COMMAND_LINE
     model = Pod
 
     @classmethod
-    def of_all(cls) -> "PodList":
-        return cls(Pod.objects.all(), PodRecord.objects.annotate(live=Value(False)))
+    def of_all(cls, actor: Actor = COMMAND_LINE) -> "PodList":
+        deleted = PodRecord.objects.annotate(live=Value(False))
+        return cls(visible(actor, Pod.objects.all()), visible(actor, deleted), actor=actor)
 
     def apply(self, function: Callable[[QuerySet[Any]], QuerySet[Any]]) -> "PodList":
-        return PodList(function(self.mirrored), function(self.deleted), self.ordering)
+        return PodList(function(self.mirrored), function(self.deleted), self.ordering, self.actor)
 
     def all(self) -> "PodList":
         return self
@@ -81,12 +88,12 @@ class PodList:
         return count + self.deleted[: limit and limit - count].count()
 
     def __getitem__(self, part: slice) -> list[Pod]:
-        return load_pods(list(itertools.islice(self._uids(part.stop), part.start, part.stop)))
+        return load_pods(list(itertools.islice(self._uids(part.stop), part.start, part.stop)), self.actor)
 
     def __iter__(self) -> Iterator[Pod]:
         uids = self._uids(None)
         while chunk := list(itertools.islice(uids, CHUNK)):
-            yield from load_pods(chunk)
+            yield from load_pods(chunk, self.actor)
 
     def _uids(self, limit: int | None) -> Iterator[str]:
         names = [name.lstrip("-") for name in self.ordering]

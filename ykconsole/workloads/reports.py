@@ -8,6 +8,7 @@ from django.db.models import Count, FloatField, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 from msgspec import Struct, structs
 
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.engine.admission.overrides.sizes import Sizes, sizes_of
 from ykconsole.engine.applications.admission_audit import Escape
 from ykconsole.engine.applications.lifecycle import ApplicationState
@@ -18,6 +19,7 @@ from ykconsole.engine.k8s.resources import NO_RESOURCES, RESOURCES, containers_o
 from ykconsole.workloads.bypasses import JOINED
 from ykconsole.workloads.models import FREEING, WAITING, Application, Pod
 from ykconsole.workloads.pod_list import PodList, with_application
+from ykconsole.workloads.scope import visible
 
 
 class WorkloadCounts(Struct):
@@ -57,26 +59,31 @@ class ContainerSizes(Struct):
     other: dict[str, str]
 
 
-def summary() -> WorkloadCounts:
+def summary(actor: Actor = COMMAND_LINE) -> WorkloadCounts:
     """Count the applications and pods for the summary cards.
 
     Each count uses an index, so several queries are faster than one scan of the table.
     """
     conditions = Q(finished_at=None), Q(state=ApplicationState.RUNNING), WAITING, Q(out_of_sync=True)
-    active, running, waiting, out_of_sync = (Application.objects.filter(each).count() for each in conditions)
-    escaped = escaped_pods()
+    runs = visible(actor, Application.objects.all())
+    active, running, waiting, out_of_sync = (runs.filter(each).count() for each in conditions)
+    escaped = escaped_pods(actor)
     missed, preset = escaped[Escape.MISSED], escaped[Escape.PRESET_NODE]
-    return WorkloadCounts(active, running, waiting, out_of_sync, missed, preset, joined_pods())
+    return WorkloadCounts(active, running, waiting, out_of_sync, missed, preset, joined_pods(actor))
 
 
-def escaped_pods() -> Counter[str]:
+def escaped_pods(actor: Actor = COMMAND_LINE) -> Counter[str]:
     """Count the live pods that escaped the policy, by kind of escape."""
-    rows = Pod.objects.filter(~Q(escape=""), live=True).values_list("escape").annotate(Count("pk"))
+    rows = (
+        visible(actor, Pod.objects.filter(~Q(escape=""), live=True))
+        .values_list("escape")
+        .annotate(Count("pk"))
+    )
     return Counter(dict(rows))
 
 
-def joined_pods() -> int:
-    return Pod.objects.filter(JOINED).count()
+def joined_pods(actor: Actor = COMMAND_LINE) -> int:
+    return visible(actor, Pod.objects.filter(JOINED)).count()
 
 
 def _freed_columns() -> dict[str, Any]:
@@ -99,13 +106,13 @@ def to_freed_totals(row: dict[str, Any]) -> FreedTotals:
     )
 
 
-def freed() -> FreedTotals:
-    return to_freed_totals(Pod.objects.filter(FREEING).aggregate(**_freed_columns()))
+def freed(actor: Actor = COMMAND_LINE) -> FreedTotals:
+    return to_freed_totals(visible(actor, Pod.objects.filter(FREEING)).aggregate(**_freed_columns()))
 
 
-def freed_by(*columns: str) -> list[dict[str, Any]]:
+def freed_by(*columns: str, actor: Actor = COMMAND_LINE) -> list[dict[str, Any]]:
     """Return the freed requests grouped by `columns`, most CPU first. See `to_freed_totals`."""
-    rows = Pod.objects.filter(FREEING).values(*columns).annotate(**_freed_columns())
+    rows = visible(actor, Pod.objects.filter(FREEING)).values(*columns).annotate(**_freed_columns())
     return list(rows.order_by("-less_cpu", *columns))
 
 
@@ -127,7 +134,7 @@ def reason_of(pod: Any) -> Reason | None:
     return reason_of_pod(pod.facts, pod.scheduler_name, pod.application_state, pod.application_reasons)
 
 
-def pods_of(application: Application) -> PodList:
+def pods_of(application: Application, actor: Actor = COMMAND_LINE) -> PodList:
     """Return the pods of one run: those created after the previous run and before the next one."""
     runs = Application.objects.filter(app_id=application.app_id).only("submitted_at", "finished_at")
     before = runs.filter(submitted_at__lt=application.submitted_at).order_by("-submitted_at").first()
@@ -138,7 +145,7 @@ def pods_of(application: Application) -> PodList:
         own &= Q(created_at__lt=_boundary(application, after))
     if before:  # this lets an index skip the records of earlier runs
         own &= Q(live=True) | Q(ended_at=None) | Q(ended_at__gte=_boundary(before, application))
-    pods = PodList.of_all().filter(own, app_id=application.app_id)
+    pods = PodList.of_all(actor).filter(own, app_id=application.app_id)
     return pods.order_by("-live", "-created_at", "name", "uid")
 
 

@@ -7,10 +7,13 @@ from typing import Protocol
 
 from django.db.models import Q, QuerySet
 
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.engine.applications.history import MAX_TRANSITIONS, Transition
 from ykconsole.engine.applications.lifecycle import ApplicationState
 from ykconsole.engine.applications.outcomes import Job, PodLife, jobs_of, last_known_outcome
+from ykconsole.engine.queues.amounts import describe_request
 from ykconsole.workloads.models import Application, Pod, PodRecord, Preemption
+from ykconsole.workloads.scope import redacted
 
 # A page shows the jobs of the live pods, and of this many others.
 MAX_ENDED_PODS = 10_000
@@ -75,9 +78,9 @@ def jobs_of_runs(runs: Sequence[Run]) -> list[list[Job]]:
     return [_jobs(run, lives[run.submitted_at.date()].get(run.app_id, ())) for run in runs]
 
 
-def recent_jobs(run: Application) -> list[Job]:
+def recent_jobs(run: Application, actor: Actor = COMMAND_LINE) -> list[Job]:
     lives = _lives([run.app_id], run.submitted_at - _ROUNDING, run.finished_at, MAX_ENDED_PODS)
-    return _jobs(run, lives.get(run.app_id, ()))
+    return _jobs(run, (life for life in lives.get(run.app_id, ()) if actor.sees_namespace(life.namespace)))
 
 
 def preemptions_of(run: Application) -> QuerySet[Preemption]:
@@ -88,15 +91,18 @@ def preemptions_of(run: Application) -> QuerySet[Preemption]:
     )
 
 
-def timeline_of(run: Application) -> list[Transition]:
+def timeline_of(run: Application, actor: Actor = COMMAND_LINE) -> list[Transition]:
     """Return the run's changes of state together with its preemptions, oldest first."""
     steps = list(run.timeline)
     for preemption in preemptions_of(run)[:MAX_TRANSITIONS]:
         earlier = (step.state for step in reversed(run.timeline) if step.at <= preemption.at)
-        note = (
-            f"{preemption}."
-            if preemption.app_id == run.app_id
-            else f"It preempted {preemption.victim}, of {preemption.app_id} in {preemption.queue}."
-        )
+        redacted(actor, preemption)
+        if not actor.sees_namespace(preemption.namespace):
+            verb = "It lost" if preemption.app_id == run.app_id else "It preempted"
+            note = f"{verb} a pod of another team, which held {describe_request(preemption.resources)}."
+        elif preemption.app_id == run.app_id:
+            note = f"{preemption}."
+        else:
+            note = f"It preempted {preemption.victim}, of {preemption.app_id} in {preemption.queue}."
         steps.append(Transition(preemption.at, next(earlier, ApplicationState.SUBMITTED), note=note))
     return sorted(steps, key=lambda step: step.at) if len(steps) > len(run.timeline) else steps

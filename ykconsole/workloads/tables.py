@@ -24,6 +24,7 @@ from ykconsole.engine.queues.names import ROOT
 from ykconsole.workloads import reports, usage
 from ykconsole.workloads.bypasses import QueueAboveMax
 from ykconsole.workloads.models import Application, Pod, SchedulerQueue
+from ykconsole.workloads.models.applications import OTHERS
 
 MAX_RESOURCES_SHOWN = 10
 _REPEATED_UNIT = re.compile(r"( \w+) of (\S+)\1$")
@@ -64,6 +65,8 @@ def with_note(main: object, note: object) -> SafeString:
 
 
 def queue_link(path: str) -> SafeString:
+    if path == OTHERS:
+        return format_html("{}", path)
     return html.link(page_url("queue", path=path), path) if path else html.BLANK
 
 

@@ -13,12 +13,14 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 from django.utils import timezone
 from msgspec import Struct
 
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.engine.applications.resource_time import Means, shifted, to_hours
 from ykconsole.engine.queues.amounts import Amounts
 from ykconsole.engine.queues.names import path_and_ancestors
 from ykconsole.workloads.filtersets import in_queue_subtree
 from ykconsole.workloads.freshness import freshness
 from ykconsole.workloads.models import Application, Gap, QueueSample, SchedulerQueue, Source
+from ykconsole.workloads.scope import in_own_queues
 
 Span = Literal["6h", "24h", "7d", "30d"]
 SPANS: dict[Span, timedelta] = {
@@ -129,11 +131,12 @@ def _started_applications(since: datetime) -> QuerySet[Application]:
     return Application.objects.filter(submitted_at__gte=since, wait_seconds__isnull=False)
 
 
-def waits_by_queue(since: datetime) -> dict[str, Waits]:
+def waits_by_queue(since: datetime, actor: Actor = COMMAND_LINE) -> dict[str, Waits]:
     """Return the wait times by queue path. A parent includes the applications of the queues below it."""
     waits: dict[str, Waits] = defaultdict(Waits)
     rows = (
         _started_applications(since)
+        .filter(in_own_queues(actor, "queue"))
         .values_list("queue")
         .annotate(n=Count("*"), s=Sum("wait_seconds"), m=Max("wait_seconds"))
     )
@@ -143,12 +146,12 @@ def waits_by_queue(since: datetime) -> dict[str, Waits]:
     return waits
 
 
-def history(path: str, span: Span) -> UsageHistory | None:
+def history(path: str, span: Span, actor: Actor = COMMAND_LINE) -> UsageHistory | None:
     """Return a queue's usage over `span`, or None if the queue is unknown or its history was pruned."""
     end = as_of()
     start = end - SPANS[span]
     step = QueueSample.FINE if SPANS[span] <= timedelta(days=1) else QueueSample.COARSE
-    if not (points := _points(path, step, start, end)):
+    if not actor.sees_queue(path) or not (points := _points(path, step, start, end)):
         return None
     started = _started_applications(start).filter(in_queue_subtree("queue", path)).order_by("-submitted_at")
     seconds = sorted(each or 0.0 for each in started.values_list("wait_seconds", flat=True)[:MAX_WAITS])

@@ -3,23 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import Case, F, Max, Q, QuerySet, Sum, TextField, Value, When
 from django.db.models.functions import Coalesce, Greatest, Least, NullIf
 from msgspec import Struct
 
+from ykconsole.accounts.roles import COMMAND_LINE, Actor
 from ykconsole.common.fields import Epoch
 from ykconsole.common.snapshots import consistent_reads
 from ykconsole.engine.applications.resource_time import DAY, Means, to_hours
 from ykconsole.engine.forecast.cluster import read_extra
 from ykconsole.engine.queues.amounts import VCORE
+from ykconsole.policy.published import published_teams
 from ykconsole.workloads.filtersets import in_queue_subtree
-from ykconsole.workloads.models import DailyUsage, DailyWaits, Pod, Source
+from ykconsole.workloads.models import Application, DailyUsage, DailyWaits, Pod, Source
+from ykconsole.workloads.models.applications import OTHERS
+from ykconsole.workloads.scope import queue_name, visible
 from ykconsole.workloads.usage import UsageGap, Waits, as_of, gaps_in
 
-Grouping = Literal["queue", "namespace", "user"]
+Grouping = Literal["queue", "namespace", "user", "team"]
+REPORT_GROUPINGS: tuple[str, ...] = get_args(Grouping)
 
 _NAMES: dict[str, Any] = {
     "queue": F("queue"),
@@ -56,23 +62,34 @@ class UsageReport(Struct):
 
 
 def usage_report(
-    by: Grouping, first_day: date, last_day: date, name: str = "", depth: int = 0
+    by: Grouping, first_day: date, last_day: date, name: str = "", depth: int = 0, actor: Actor = COMMAND_LINE
 ) -> UsageReport:
     """Report on these days in UTC, both included.
 
     `name` selects one row, or a queue with those below it. `depth` adds up the queues below that level.
+    A team has the namespaces that it has today.
     """
     start = datetime.combine(first_day, time(), UTC)
     end = min(datetime.combine(last_day, time(), UTC) + timedelta(days=1), as_of(Source.PODS))
     selected = Q() if not name else in_queue_subtree("key", name.lower()) if by == "queue" else Q(key=name)
-    days = Q(by=by, day__range=(first_day, last_day))
+    stored_by, teams = "namespace" if by == "team" else by, published_teams()
+    days = Q(by=stored_by, day__range=(first_day, last_day))
+    if name and by == "team":
+        selected, actor = Q(), actor.as_member_of(teams, name)
+    own, hidden_users = actor.membership if actor.is_scoped else None, _users_of_others(actor, by)
+    if name in hidden_users or (own and by == "queue" and own.hides_queue(name)):
+        selected = Q(pk__in=[])
     usage, past_waits = (
-        model._default_manager.annotate(key=F("name")).filter(days, selected)
+        visible(actor, model._default_manager.annotate(key=F("name")).filter(days, selected))
         for model in (DailyUsage, DailyWaits)
     )
-    pods = Pod.objects.annotate(key=_NAMES[by]).filter(selected, started_at__lt=end, oversized=False)
+    pods = visible(actor, Pod.objects.annotate(key=_NAMES[stored_by]))
+    pods = pods.filter(selected, started_at__lt=end, oversized=False)
 
     def row_of(key: str) -> str:
+        if by == "team":
+            return team.name if (team := teams.of_namespace(key)) else ""
+        key = OTHERS if key in hidden_users else queue_name(own, key) if own and by == "queue" else key
         return ".".join(key.split(".")[: depth + 1]) if depth and by == "queue" else key
 
     by_name: dict[str, Means] = defaultdict(lambda: defaultdict(float))
@@ -100,6 +117,17 @@ def usage_report(
     every_day = (first_day + timedelta(days=number) for number in range((last_day - first_day).days + 1))
     series = [ReportDay(day, to_hours(by_day[day])) for day in every_day]
     return UsageReport(by, first_day, last_day, end, rows, series, gaps_in(Source.PODS, start, end))
+
+
+def _users_of_others(actor: Actor, by: Grouping) -> set[str]:
+    """Return the users of other teams' applications, which the actor's pods may have joined."""
+    if by != "user" or not actor.is_scoped:
+        return set()
+    shared = Application.objects.filter(spans_namespaces=True).values_list("user", "namespace").distinct()
+    users = {user for user, namespace in shared if user and not actor.sees_namespace(namespace)}
+    return users - set(
+        visible(actor, Application.objects.filter(user__in=users)).values_list("user", flat=True)
+    )
 
 
 class _MirroredTotals:
@@ -138,7 +166,10 @@ class _MirroredTotals:
         rows = pods.exclude(ended_at__lt=start).annotate(since=since, until=until, wait=wait)
         # With a limit, the database works the times out once for each pod, and not again for each sum.
         inner = rows.values("key", "extra", "cpu", "memory", "since", "until", "wait")[: 2**62]
-        sql, parameters = inner.query.sql_with_params()
+        try:
+            sql, parameters = inner.query.sql_with_params()
+        except EmptyResultSet:
+            return []
         amounts = (
             "CAST(1 AS double precision)",
             "CAST(cpu AS double precision)",

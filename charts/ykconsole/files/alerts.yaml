@@ -117,7 +117,7 @@ groups:
         annotations:
           summary: The storage budget is full, so the history covers fewer days than are configured.
       - alert: YkconsoleLongWait
-        expr: max by (queue) (ykconsole_queue_longest_wait_seconds) > 1800
+        expr: max by (team, queue) (ykconsole_queue_longest_wait_seconds) > 1800
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -125,23 +125,23 @@ groups:
       # A queue that has all its GPUs is owed nothing, however little of its guaranteed CPU it uses.
       - alert: YkconsoleGuaranteeNotMet
         expr: >-
-          min by (queue) (
+          min by (team, queue) (
             (
-              max by (queue, resource) (ykconsole_queue_used_resources)
-              < bool max by (queue, resource) (ykconsole_queue_guaranteed_resources)
-            ) and max by (queue, resource) (ykconsole_queue_pending_resources) > 0
+              max by (team, queue, resource) (ykconsole_queue_used_resources)
+              < bool max by (team, queue, resource) (ykconsole_queue_guaranteed_resources)
+            ) and max by (team, queue, resource) (ykconsole_queue_pending_resources) > 0
           ) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.queue }} has waiting pods, and holds less than it is guaranteed."
       - alert: YkconsolePreemption
-        expr: max by (queue, cause) (ykconsole_preemptions_last_hour) > 0
+        expr: max by (team, queue, cause) (ykconsole_preemptions_last_hour) > 0
         labels: {severity: info}
         annotations:
           summary: "Pods of {{ $labels.queue }} that were preempted in the last hour, for {{ $labels.cause }}: {{ $value }}."
       - alert: YkconsoleOomKills
-        expr: max by (namespace) (ykconsole_oom_kills_last_hour) > 0
+        expr: max by (team, namespace) (ykconsole_oom_kills_last_hour) > 0
         labels: {severity: warning}
         annotations:
           summary: "OOM kills in {{ $labels.namespace }} in the last hour: {{ $value }}."

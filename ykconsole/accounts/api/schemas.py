@@ -47,6 +47,9 @@ class TokenSerializer(StrictSerializer):
         help_text="Until it expires; null for never.",
     )
     service = serializers.BooleanField(write_only=True, default=False, help_text="Belongs to no user.")
+    team = serializers.CharField(
+        max_length=50, default="", allow_blank=True, help_text="Makes it a service token of this team."
+    )
     user = serializers.CharField(read_only=True, allow_null=True)
     prefix = serializers.CharField(read_only=True)
     createdAt = serializers.DateTimeField(source="created_at", read_only=True)
@@ -68,7 +71,19 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
 
 class CallerSerializer(StrictSerializer):
     name = serializers.CharField()
-    role = serializers.ChoiceField(Role.choices)
+    role = serializers.ChoiceField(
+        Role.choices, allow_blank=True, help_text="Empty if only teams give access."
+    )
+    teams = serializers.DictField(
+        source="team_roles",
+        child=serializers.CharField(),
+        required=False,
+        help_text="`member` or `lead`, by team.",
+    )
+
+    def to_representation(self, instance: Any) -> dict[str, Any]:
+        data: dict[str, Any] = super().to_representation(instance)
+        return {name: value for name, value in data.items() if value != {}}
 
 
 class PasswordSerializer(StrictSerializer):

@@ -40,9 +40,9 @@ class TokenAddView(SaveFormView):
 
     def get_form(self, form_class: Any = None) -> Any:
         form, actor = super().get_form(form_class), actor_of(self.request)
-        form.fields["role"].choices = [choice for choice in Role.choices if actor.can(choice[0])]
+        form.fields["role"].choices = [choice for choice in Role.choices if choice[0] in actor.token_roles]
         if not actor.is_admin:
-            del form.fields["service"]
+            del form.fields["service"], form.fields["team"]
         return form
 
     def save(self, form: TokenForm) -> HttpResponse:

@@ -40,7 +40,12 @@ class DraftBannerView(TemplateView):
 
     def get_context_data(self, **_: Any) -> dict[str, Any]:
         draft = requested_draft(self.request)
-        return {"draft": draft, "others": Change.objects.exclude(pk=draft.change.pk).count()}
+        others = 0 if draft.actor.is_scoped else Change.objects.exclude(pk=draft.change.pk).count()
+        return {
+            "draft": draft,
+            "others": others,
+            "review": "teams:review" if draft.actor.is_lead else "changes:review",
+        }
 
 
 class DraftReviewView(SaveFormView):
@@ -70,6 +75,7 @@ class DraftReviewView(SaveFormView):
             drifted=unresolved_drift(change.adopted).values(),
             needs_approval=approval.is_required() and not change.approver,
             may_approve=publishable and not approval.why_not_approver(draft.actor, change),
+            is_proposal=approval.is_proposal(change),
             may_blacklist=draft.actor.is_editor and draft.is_own,
             **kwargs,
         )

@@ -16,6 +16,7 @@ from ykconsole.engine.k8s.objects import YUNIKORN, NamespaceInfo, Spec
 from ykconsole.engine.k8s.selectors import matches
 from ykconsole.engine.patterns import Patterns
 from ykconsole.engine.policy.document import PatternList, Policy
+from ykconsole.engine.policy.teams import TeamDirectory
 from ykconsole.engine.queues.screening import PlacementScreen
 from ykconsole.engine.steps import Step
 
@@ -45,6 +46,7 @@ class CompiledPolicy:
         self.ignored_schedulers = frozenset(policy.routing.ignored_schedulers)
         self._stand_down(deployment)
         self.trust = Trust(policy.identity, deployment)
+        self.teams = TeamDirectory(policy.teams)
         self.deployment_blacklist = Patterns(deployment.blacklist)
         self.lists = {
             name: Patterns(entry.pattern for entry in policy.namespace_patterns if entry.list == name)
@@ -83,13 +85,14 @@ def _ignore(_: str) -> None:
 class NamespacePolicy:
     """The decisions that depend only on the namespace."""
 
-    __slots__ = ("candidates", "labelled", "left_alone", "namespace", "policy", "routed")
+    __slots__ = ("candidates", "labelled", "left_alone", "namespace", "policy", "routed", "team")
 
     def __init__(
         self, policy: CompiledPolicy, namespace: NamespaceInfo, explain: Callable[[str], None] = _ignore
     ) -> None:
         self.policy, self.namespace = policy, namespace
         self.routed = self.labelled = False
+        self.team = policy.teams.find_namespace(namespace.name) if policy.teams.groups else None
         self.candidates: OverrideCandidates | None = None
         self.left_alone = namespace.name in (
             policy.deployment.namespace,
@@ -113,6 +116,19 @@ class NamespacePolicy:
         return self.routed and (
             spec.scheduler_name not in self.policy.ignored_schedulers or bool(spec.node_name)
         )
+
+    def with_team_group(self, user: str, groups: tuple[str, ...]) -> tuple[str, ...]:
+        """Return a pod's groups here: with that of the namespace's team, and with no other team's."""
+        # The scheduler takes a user without groups to be in a group with the user's name.
+        reserved, kept = self.policy.teams.groups, groups or (user,)
+        if not reserved.isdisjoint(kept):
+            kept = tuple(group for group in kept if group not in reserved)
+        elif not self.team:
+            return groups
+        return (*kept, self.team.group) if self.team else kept or ("system:authenticated",)
+
+    def in_team(self, user: str, groups: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+        return user, self.with_team_group(user, groups)
 
     def choose_override(self, labels: Mapping[str, str], steps: list[Step] | None = None) -> OverrideChoice:
         """Return the overrides for a pod with these labels, whether it has been routed yet or not."""

@@ -65,6 +65,8 @@ def admit_pod(
         subject = "Static pods" if exempt else f"Pods for the scheduler {spec.scheduler_name}"
         steps.append(Step("routing", f"{subject} are left alone"))
     for_yunikorn = routed or (not exempt and spec.scheduler_name == routing.SCHEDULER_NAME)
+    if for_yunikorn and policy.teams.groups and policy.checks_identity:
+        new.join_team()
     if for_yunikorn and policy.routes:
         new.assign_application(routed)
         if new.decision.refusal:
@@ -196,6 +198,16 @@ class _Creation(Struct, gc=False):
             )
             replaced = "The stated identity is not trusted. " if claimed else ""
             self.steps.append(Step("identity", f"{replaced}Stamped with {whose}: {stamp}"))
+
+    def join_team(self) -> None:
+        """Only a pod gets its team's group, so a change of teams restarts no workload."""
+        name, groups = self.user or stated_user(self.labels, self.annotations)
+        if (wanted := self.namespace_policy.with_team_group(name, groups)) != groups:
+            self.user = name, wanted
+            self.annotation_edits[USER_INFO] = stamp_of(UserInfo(name, wanted))
+            if self.steps is not None:
+                note = f"A team's group comes only from the namespace, so the groups are {', '.join(wanted)}"
+                self.steps.append(Step("identity", note))
 
     def _drop_claim(self, stated: str | None, label: str, username: str) -> None:
         foreign_label = label != self.caller.username

@@ -87,7 +87,8 @@ def template_warnings(
     )
     request = partial(_request_of_pods, spec, template, namespace_policy)
     if screen and user and namespace.known and not spec.node_name:
-        application = application_of(namespace, labels, annotations, "", spec.secret_names, user)
+        identity = namespace_policy.in_team(*user)
+        application = application_of(namespace, labels, annotations, "", spec.secret_names, identity)
         yield from placement_warnings(screen.placer, application, request, "these pods")
     if not GANG_ANNOTATIONS.isdisjoint(annotations):
         yield from gang_warnings(annotations, request())

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ykconsole.engine.admission.routing import SCHEDULER_NAME
 from ykconsole.engine.applications.lifecycle import ApplicationState
@@ -44,6 +45,19 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     limit: int | None = None
     pods: tuple[str, ...] = ()  # uids
     permanent: bool = False  # waiting will not help
+    # If the message names other applications: the same with counts and amounts in their place.
+    unnamed: str = ""
+
+    def reworded(self, before: str = "", after: str = "", unnamed_after: str | None = None) -> "Reason":
+        """Add text to the message. If `after` names others, give `unnamed_after` too."""
+        message = before + self.message + after
+        unnamed = (
+            before + (self.unnamed or self.message) + (after if unnamed_after is None else unnamed_after)
+        )
+        return replace(self, message=message, unnamed="" if unnamed == message else unnamed)
+
+    def without_names(self) -> "Reason":
+        return replace(self, message=self.unnamed or self.message, unnamed="")
 
 
 CAUSE_LABELS = {

@@ -10,7 +10,7 @@ from ykconsole.engine.applications.core import CoreApplication
 from ykconsole.engine.applications.history import from_nanos
 from ykconsole.engine.applications.reasons import Cause, Reason
 from ykconsole.engine.forecast.cluster import ClusterView, LiveApplication
-from ykconsole.engine.forecast.nodes import describe_holders, some_of
+from ykconsole.engine.forecast.nodes import count_applications, count_holders, describe_holders, some_of
 from ykconsole.engine.queues.ceilings import Ceiling
 from ykconsole.engine.queues.names import WILDCARD
 
@@ -43,18 +43,23 @@ class Neighbours:
         if reason.resource == "applications":
             running = sorted(each.app_id for each in others if not each.starting)
             context = f" Held by {some_of(running)}." if running else ""
+            unnamed = ""
             earlier = [each for each in earlier if each.starting]
         else:
             holders = [each for each in others if each.used.get(reason.resource)]
             stuck = self._is_deadlock(holders, reason)
             if stuck and len(holders) > 1:
                 return _deadlock(holders, reason)
-            context = describe_holders({each.app_id: each.used for each in holders}, reason.resource)
+            held = {each.app_id: each.used for each in holders}
             # One application alone may as well be pods that take turns.
-            context += " If that is a driver that needs its waiting pods, this is a deadlock." * stuck
+            doubt = " If that is a driver that needs its waiting pods, this is a deadlock." * stuck
+            context, unnamed = (
+                say(held, reason.resource) + doubt for say in (describe_holders, count_holders)
+            )
         if earlier:
             context += f" Waiting ahead of it: {some_of(each.app_id for each in earlier)}."
-        return replace(reason, message=reason.message + context)
+            unnamed += f" Waiting ahead of it: {count_applications(len(earlier))}."
+        return reason.reworded("", context, unnamed)
 
     def _is_deadlock(self, holders: Sequence[LiveApplication], reason: Reason) -> bool:
         """Return whether each holder runs one pod, and waits for others that the room left cannot hold."""
@@ -72,9 +77,10 @@ class Neighbours:
 def _deadlock(holders: Sequence[LiveApplication], reason: Reason) -> Reason:
     names = some_of(sorted(each.app_id for each in holders))
     remedy = "add nodes" if reason.cause == Cause.CLUSTER_FULL else "raise the limit"
-    message = (
-        f"Each application that holds the room ({names}) runs one pod and waits for more. If those are "
+    message, unnamed = (
+        f"Each application that holds the room ({who}) runs one pod and waits for more. If those are "
         f"drivers that need their executors, none can finish: end one or {remedy}. "
         f"Gangs or maxapplications prevent this. {reason.message}"
+        for who in (names, count_applications(len(holders)))
     )
-    return replace(reason, cause=Cause.DEADLOCK, message=message)
+    return replace(reason, cause=Cause.DEADLOCK, message=message, unnamed=unnamed)

@@ -59,6 +59,17 @@ def describe_holders(holders: Mapping[str, Amounts], resource: str) -> str:
     return f" Held by {', '.join(shown)}{others}." if shown else ""
 
 
+def count_applications(count: int) -> str:
+    return f"{count} application{'s' * (count != 1)}"
+
+
+def count_holders(holders: Mapping[str, Amounts], resource: str) -> str:
+    """Return what `describe_holders` says, without names."""
+    held = [used[resource] for used in holders.values() if used.get(resource, 0) > 0]
+    total = describe_amount(resource, sum(held))
+    return f" {total} is held by {count_applications(len(held))}." if held else ""
+
+
 class NodePool:
     """The cluster's nodes, with the room that a forecast has taken on them so far."""
 
@@ -187,9 +198,10 @@ class NodePool:
                 return None
             message = (
                 f"It fits only on {_named(roomy)}, which YuniKorn keeps for pods that wait in other "
-                f"applications: {some_of(sorted(set(reserved.values())))}."
+                "applications"
             )
-            return Reason(Cause.NODES_RESERVED, message, "", "nodes", 1, len(reserved), len(roomy))
+            reason = Reason(Cause.NODES_RESERVED, message, "", "nodes", 1, len(reserved), len(roomy))
+            return reason.reworded("", f": {some_of(sorted(set(reserved.values())))}.", ".")
         large = [node for node in self.usable(constraints) if _holds(node.allocatable, asked)]
         lacking = {
             name: sum(self.free[node.name].get(name, 0) < amount for node in large)
@@ -204,6 +216,9 @@ class NodePool:
             else f"none has {describe_request(asked)} free"
         )
         message = f"It can use {_which_are(large)} full: {lack}."
-        if len(large) <= MAX_NODES_WITH_HOLDERS:
-            message += describe_holders(self._cluster.holders([node.name for node in large]), name)
-        return Reason(Cause.NO_FREE_NODE, shortened(message), "", name, asked[name])
+        few = len(large) <= MAX_NODES_WITH_HOLDERS
+        holders = self._cluster.holders([node.name for node in large]) if few else {}
+        named, unnamed = (
+            shortened(message + say(holders, name)) for say in (describe_holders, count_holders)
+        )
+        return Reason(Cause.NO_FREE_NODE, named, "", name, asked[name], unnamed=unnamed * (unnamed != named))

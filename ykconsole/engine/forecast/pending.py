@@ -104,10 +104,9 @@ class PendingReasons:
         ask = min(core.requests, key=lambda ask: (ask.request_time, ask.uid))
         constraints = read_constraints(waiting[ask.uid].constraints if ask.uid in waiting else "")
         blocked = self._blocking_reason(core, ask, constraints, self._pool)
-        message = f"Gang incomplete: {placed} of {wanted} placeholders are placed. {blocked.message}"
-        return Reason(
-            Cause.GANG_INCOMPLETE, message, blocked.queue, "placeholders", wanted - placed, placed, wanted
-        )
+        text = blocked.reworded(f"Gang incomplete: {placed} of {wanted} placeholders are placed. ")
+        numbers = "placeholders", wanted - placed, placed, wanted
+        return Reason(Cause.GANG_INCOMPLETE, text.message, blocked.queue, *numbers, unnamed=text.unnamed)
 
     def _blocking_reason(
         self, core: CoreApplication, ask: Allocation, constraints: Constraints, pool: NodePool | None
@@ -137,9 +136,10 @@ class PendingReasons:
             return Reason(Cause.UNKNOWN, f"{message} was not checked.")
         unchecked = f" Not checked: {', '.join(constraints.unchecked)}." if constraints.unchecked else ""
         message = "Its queue, its limits and a node have room, but YuniKorn has not placed it yet."
+        reason = Reason(Cause.UNKNOWN, message)
         if stall := self._stall():
-            message += f" A likely cause: {stall}."
-        return Reason(Cause.UNKNOWN, message + unchecked)
+            reason = reason.reworded("", f" A likely cause: {stall}.", " Another pod may hold it up.")
+        return reason.reworded(after=unchecked)
 
     def _allowances(self, core: CoreApplication) -> Iterator[tuple[Allowance, bool]]:
         """Yield what bounds the application, each with whether it must still be let in as a new one."""
@@ -190,7 +190,7 @@ def _condensed(groups: Mapping[Reason, list[str]]) -> tuple[Reason, ...]:
     for same in alike.values():
         first = same[0]
         if len(same) > 1:
-            message = f"One example, for several pods of different sizes or needs. {first.message}"
-            first = Reason(first.cause, message, permanent=first.permanent)
+            text = first.reworded("One example, for several pods of different sizes or needs. ")
+            first = Reason(first.cause, text.message, permanent=first.permanent, unnamed=text.unnamed)
         condensed.append(_with_pods(first, [uid for reason in same for uid in groups[reason]]))
     return tuple(condensed)

@@ -19,6 +19,7 @@ ITEM_NAMES: dict[str, Callable[[Any], str]] = {
     "namespacePatterns": lambda entry: f"{entry.list} {entry.pattern}",
     "partitions": lambda partition: partition.name or "default",
     "queues": lambda queue: queue.name,
+    "teams": lambda team: team.name,
 }
 
 
@@ -102,6 +103,8 @@ def _without_unchanged_queues(old: Any, new: Any) -> tuple[Any, Any]:
 def admin_only_changes(old: Policy, new: Policy) -> list[str]:
     """Return the paths of the changed settings that only an admin may publish."""
     found = [change.path for change in _changes("identity", "", old.identity, new.identity)]
+    teams = (canonical_policy(Policy(teams=policy.teams)).teams for policy in (old, new))
+    found += [change.path for change in _changes("teams", "teams", *teams)]
     before, after = _relabelling_overrides(old), _relabelling_overrides(new)
     changed = [name for name in before | after if before.get(name) != after.get(name)]
     return found + [f"overrides[{name}].forceSelinuxRelabel" for name in changed]

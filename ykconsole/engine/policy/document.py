@@ -83,6 +83,28 @@ class Identity(DocumentPart, frozen=True, kw_only=True):
     ] = ()
 
 
+class People(DocumentPart, frozen=True, kw_only=True):
+    """Users who sign in with a password, and groups from single sign-on."""
+
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+class TeamSpec(DocumentPart, frozen=True, kw_only=True):
+    """People who see only their own namespaces. Their leads also run the queues below `queue`."""
+
+    name: str
+    queue: Annotated[str, Meta(max_length=1000, description="Its full name, such as root.ml")]
+    namespaces: Annotated[tuple[Pattern, ...], Meta(max_length=100)] = ()
+    members: People = People()
+    leads: People = People()
+
+    @property
+    def group(self) -> str:
+        """The group that every pod in its namespaces carries."""
+        return f"team-{self.name}"
+
+
 class Policy(DocumentPart, frozen=True, kw_only=True):
     """The `spec` of a policy file."""
 
@@ -91,6 +113,7 @@ class Policy(DocumentPart, frozen=True, kw_only=True):
     routing: Routing = Routing()
     identity: Identity = Identity()
     scheduler: SchedulerConfig | None = None
+    teams: tuple[TeamSpec, ...] = ()
 
 
 class PolicyFile(DocumentPart, frozen=True, kw_only=True):
@@ -113,6 +136,7 @@ def canonical_policy(policy: Policy) -> Policy:
             routing=_with_default_objects(policy.routing),
             identity=_with_default_objects(policy.identity),
             scheduler=policy.scheduler,
+            teams=tuple(map(_with_default_objects, sorted(policy.teams, key=lambda team: team.name))),
         )
     )
 

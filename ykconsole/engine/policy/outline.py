@@ -16,7 +16,9 @@ from ykconsole.engine.policy.document import Policy, canonical_policy
 from ykconsole.engine.queues import model as scheduler
 from ykconsole.engine.queues.tree import declares_root
 
-Kind = Literal["routing", "identity", "scheduler", "override", "pattern", "partition", "rule", "queue"]
+Kind = Literal[
+    "routing", "identity", "scheduler", "override", "pattern", "partition", "rule", "queue", "team"
+]
 Key = tuple[Kind, int]
 Group = tuple[Key | None, Kind]  # the parts of one kind that have one parent
 
@@ -34,6 +36,7 @@ VALUE_TYPES: dict[Kind, type[Struct]] = {
     "partition": scheduler.PartitionConfig,
     "rule": scheduler.PlacementRuleConfig,
     "queue": scheduler.QueueConfig,
+    "team": document.TeamSpec,
 }
 # The keys of a part that hold other parts.
 NESTED: dict[Kind, tuple[str, ...]] = {"partition": ("queues", "placementrules"), "queue": ("queues",)}
@@ -126,7 +129,7 @@ class Outline:
             return f"{self.position(key) + 1} ({value.name})"
         if kind == "partition":
             return value.name or "default"
-        return getattr(value, "name" if kind == "override" else "pattern", "")
+        return getattr(value, "name" if kind in ("override", "team") else "pattern", "")
 
     def label(self, key: Key) -> str:
         """Return the part as people name it, such as `queue root.batch`."""
@@ -136,7 +139,7 @@ class Outline:
         """Return the parts of one kind, in the document's order."""
         if kind == "override":
             return sorted(self.children(None, kind), key=lambda key: self.parts[key].value.priority)
-        if kind == "pattern":
+        if kind in ("pattern", "team"):
             return sorted(self.children(None, kind), key=lambda key: natural_key(kind, self.parts[key]))
         partitions = self.children(SCHEDULER, "partition")
         if kind == "partition":
@@ -147,7 +150,8 @@ class Outline:
 
     @property
     def ids(self) -> list[int]:
-        return [key[1] for key in (*self.listed("override"), *self.listed("pattern"), *self.below(SCHEDULER))]
+        keys = *self.listed("override"), *self.listed("pattern"), *self.below(SCHEDULER), *self.listed("team")
+        return [key[1] for key in keys]
 
     @cached_property
     def policy(self) -> Policy:
@@ -161,6 +165,7 @@ class Outline:
                 scheduler=scheduler.SchedulerConfig(partitions=partitions)
                 if SCHEDULER in self.parts
                 else None,
+                teams=self._values(self.children(None, "team")),
             )
         )
 
@@ -231,4 +236,6 @@ def _take_apart(policy: Policy, id_of: Callable[[Kind, Part], int]) -> Outline:
             for rule in partition.placementrules:
                 add("rule", Part(rule, key))
             add_queue(top[0] if is_root(top) else replace(ROOT, queues=top), key, implicit=not is_root(top))
+    for team in policy.teams:
+        add("team", Part(team))
     return Outline(parts, {group: tuple(keys) for group, keys in order.items()})

@@ -11,6 +11,7 @@ from ykconsole.engine.patterns import check_pattern, check_total_size
 from ykconsole.engine.policy import published
 from ykconsole.engine.policy.document import Identity, NamespacePatternSpec, OverrideSpec, Policy
 from ykconsole.engine.policy.override_checks import check_reach
+from ykconsole.engine.policy.teams import MAX_TEAMS, check_teams
 from ykconsole.engine.problems import Problem, join_path
 from ykconsole.engine.queues.configmaps import check_fits
 from ykconsole.engine.queues.model import SchedulerConfig
@@ -53,6 +54,7 @@ def check_policy_without_queues(policy: Policy) -> Iterator[Problem]:
     for field, items, maximum in (
         ("overrides", policy.overrides, MAX_OVERRIDES),
         ("namespacePatterns", policy.namespace_patterns, MAX_PATTERNS),
+        ("teams", policy.teams, MAX_TEAMS),
     ):
         if len(items) > maximum:
             yield Problem(f"spec.{field}", f"has {len(items):,} entries; the limit is {maximum:,}")
@@ -63,6 +65,7 @@ def check_policy_without_queues(policy: Policy) -> Iterator[Problem]:
     yield from _check_overrides(policy.overrides)
     yield from check_reach(policy.overrides)
     yield from _check_patterns(policy.namespace_patterns)
+    yield from check_teams(policy)
     yield from _with_path_prefix("spec.identity", check_identity(policy.identity))
     if "yunikorn" in policy.routing.ignored_schedulers:
         cause = "cannot hold yunikorn, whose pods would then have no identity"
@@ -76,6 +79,7 @@ def _patterns_of(policy: Policy) -> Iterator[str]:
     identity = policy.identity
     yield from (override.namespace_selector.pattern for override in policy.overrides)
     yield from (entry.pattern for entry in policy.namespace_patterns)
+    yield from (pattern for team in policy.teams for pattern in team.namespaces)
     yield from (
         *identity.system_users,
         *identity.external_users,

@@ -26,6 +26,7 @@ from ykconsole.engine.queues.names import (
     is_user_name,
     quoted,
 )
+from ykconsole.engine.queues.rule_index import RuleIndex
 from ykconsole.engine.queues.rules import (
     CompiledRule,
     QueueNode,
@@ -102,6 +103,7 @@ class Placer:
             )
         rules = [compile_rule(rule, f"rule {n}") for n, rule in enumerate(partition.placementrules, 1)]
         self._rules = [*(rules or [_IMPLICIT]), _FALLBACK]
+        self._index = RuleIndex(partition.placementrules, self._rules)
         self.queue_per_user = any(rule.name.lower() == "user" for rule in rules_of(partition.placementrules))
         self._named = None if self.queue_per_user else named_identities(partition)
 
@@ -136,18 +138,22 @@ class Placer:
             privileged,
         )
         try:
-            placement = self._apply_rules(evaluator, steps)
+            every_rule = privileged or steps is not None
+            rules = self._rules if every_rule else self._index.rules_for(application.user, application.groups)
+            placement = self._apply_rules(rules, evaluator, steps)
         except Rejected as rejection:
             placement = Placement(None, str(rejection))
         if steps is not None:
             steps.append(Step("placement", self._describe_outcome(placement, application)))
         return placement
 
-    def _apply_rules(self, evaluator: RuleEvaluator, steps: list[Step] | None) -> Placement:
+    def _apply_rules(
+        self, rules: Iterable[CompiledRule], evaluator: RuleEvaluator, steps: list[Step] | None
+    ) -> Placement:
         application = evaluator.application
         if application.groups and not is_user_name(application.user):
             raise Rejected(f"YuniKorn refuses the user {quoted(application.user)}: {USER_NAME_RULE}")
-        for rule in self._rules:
+        for rule in rules:
             if rule is _FALLBACK and application.forced:
                 rule = _RECOVERY
             try:

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from ykconsole.accounts.roles import Role
+from ykconsole.accounts.roles import Role, actor_of
 from ykconsole.common.api.formats import DocumentParser, YamlRenderer, body_as_files
 from ykconsole.common.api.openapi import schema_of
 from ykconsole.common.api.query import validated_query
@@ -32,7 +32,11 @@ class ExplainApiView(APIView):
         """What would happen to the workloads in the body. It may also hold their Namespace and its limits."""
         query, manifests = validated_query(request), _manifests_of(request)
         draft = _draft_of(request)
-        return Response(explain_live(manifests, query["user"], query["group"], query["namespace"], draft))
+        return Response(
+            explain_live(
+                manifests, query["user"], query["group"], query["namespace"], draft, actor=actor_of(request)
+            )
+        )
 
 
 class CaseApiView(ExplainApiView):

@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 from django.http import HttpResponse
 
-from ykconsole.accounts.roles import Role
+from ykconsole.accounts.roles import Role, actor_of, require_role
 from ykconsole.common.views import SaveFormView
-from ykconsole.engine.forecast.explain import Part
+from ykconsole.engine.forecast.explain import Explanation, Part
 from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.yaml.line_diff import unified_yaml
 from ykconsole.engine.yaml.manifests import read_workload
@@ -60,15 +60,29 @@ class ExplainView(SaveFormView):
         try:
             manifests = read_workload("", data["manifest"])
             if "save_case" in self.request.POST:
+                require_role(actor_of(self.request), Role.VIEWER, "save a test case")
                 case = live_case(manifests, policy, data["user"], data["groups"], data["namespace"])
                 download = {"Content-Disposition": 'attachment; filename="policy-test.yaml"'}
                 return HttpResponse(case, "application/yaml; charset=utf-8", headers=download)
-            result = explain_live(manifests, data["user"], data["groups"], data["namespace"], draft)
+            result = explain_live(
+                manifests,
+                data["user"],
+                data["groups"],
+                data["namespace"],
+                draft,
+                actor=actor_of(self.request),
+            )
         except Invalid as error:
             raise Invalid(Problem("manifest", str(problem)) for problem in error.problems[:20]) from None
-        parts = list(map(_part_context, result.parts))
-        parts[0]["warnings"] = result.warnings
-        return self.render_to_response(self.get_context_data(form=form, result=result, parts=parts))
+        return self.render_to_response(
+            self.get_context_data(form=form, result=result, parts=parts_context(result))
+        )
+
+
+def parts_context(result: Explanation) -> list[dict[str, Any]]:
+    parts = list(map(_part_context, result.parts))
+    parts[0]["warnings"] = result.warnings
+    return parts
 
 
 def _part_context(part: Part) -> dict[str, Any]:

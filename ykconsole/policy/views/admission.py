@@ -37,7 +37,7 @@ class OverrideListView(RowListView):
     kind = "override"
     title = "Overrides"
     intro = "An override rewrites the requests and limits of new pods. The lowest matching priority wins."
-    actions = [IMPORT_ACTION, Action("Add override", reverse_lazy("policy:override-add"))]
+    actions = [IMPORT_ACTION, Action("Add override", reverse_lazy("policy:override-add"), role="lead")]
     empty_title = "No overrides yet"
     empty_text = "Add one in audit mode to see what it would free, or import a ClusterResourceOverride."
     search_fields = ["part.name", "part.description"]
@@ -53,6 +53,9 @@ class OverrideEditView(RowEditView):
 
     def new_part(self) -> document.OverrideSpec:
         part, others = document.OverrideSpec(name=""), self.draft.policy.overrides
+        if self.actor.is_lead and (own := self.actor.membership):
+            patterns = (each for team in own.teams if team.name in own.led for each in team.namespaces)
+            part = replace(part, namespace_selector=document.NamespaceSelector(pattern=next(patterns, "")))
         return replace(part, priority=others[-1].priority + 10) if others else part
 
 

@@ -13,6 +13,7 @@ from django.utils.text import capfirst
 from django.views.generic import View
 
 from ykconsole.accounts.roles import Actor, actor_of
+from ykconsole.accounts.teams import is_open_to_teams
 from ykconsole.common.html import badge, button, link
 from ykconsole.common.tables import Column
 from ykconsole.common.views import Action, SaveFormView, TableView
@@ -66,6 +67,12 @@ class DraftFormView(DraftView, SaveFormView):
     def actor(self) -> Actor:
         return actor_of(self.request)
 
+    @property
+    def section_link(self) -> tuple[str, str]:
+        label, route = self.section
+        is_closed = self.actor.is_scoped and not is_open_to_teams(self.actor, route)
+        return ("Teams", "teams:list") if is_closed else (label, route)
+
     def get_success_url(self) -> str:
         return reverse(self.section[1])
 
@@ -75,7 +82,7 @@ class DraftFormView(DraftView, SaveFormView):
     def get_form(self, form_class: Any = None) -> Any:
         form = super().get_form(form_class)
         for field in form.fields.values():
-            field.disabled = not self.actor.is_editor
+            field.disabled = not self.actor.may_edit
         return form
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -85,7 +92,11 @@ class DraftFormView(DraftView, SaveFormView):
         except Http404:
             # The row was deleted, so the normal page cannot be rendered. Show only the submitted form.
             form = self.form_class(data=request.POST, stored={})
-            page = {"title": "No longer in the draft", "section": self.section}
+            page = {
+                "title": "No longer in the draft",
+                "section": self.section_link,
+                "section_link": self.section_link,
+            }
             return render(request, "policy/deleted.html", {"form": form, "view": page}, status=404)
 
     def save(self, form: PartForm) -> str | HttpResponse:
@@ -183,7 +194,7 @@ class RowListView(DraftView, TableView):
         def delete(row: Row) -> str:
             return button(reverse(f"policy:{self.kind}-delete", args=[row.pk]), "Delete", row, "danger")
 
-        buttons = [Column("", cell=delete, numeric=True)] if actor_of(self.request).is_editor else []
+        buttons = [Column("", cell=delete, numeric=True)] if actor_of(self.request).may_edit else []
         return self.data_columns() + buttons
 
     def link(self, row: Row, text: object = None) -> str:

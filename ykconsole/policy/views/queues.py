@@ -89,6 +89,9 @@ class QueueFormView(RowEditView):
     kind, section = "queue", QUEUES_SECTION
 
     def tree_url(self, queue: Row) -> str:
+        if self.actor.is_scoped and self.actor.membership:
+            team = self.actor.membership.directory.of_queue(queue.path)
+            return reverse("teams:team", args=[team.name]) if team else reverse("teams:list")
         return f"{reverse('policy:queues')}?partition={queue.partition_id}&show={queue.pk}#queue-{queue.pk}"
 
 
@@ -115,7 +118,8 @@ class QueueEditView(QueueFormView, LimitedEditView):
     def save_row(self, form: QueueForm) -> Row:
         path, parent = form.document.pop("parentId", ""), self.parent
         if parent and path != parent.path:
-            if not (found := filter_rows(QueueTreeTable(self.partition).queues, {"path": path})):
+            queues = [row for row in QueueTreeTable(self.partition).queues if self.draft.shows(row.key)]
+            if not (found := filter_rows(queues, {"path": path})):
                 raise field_error("parentId", f"there is no queue {path}")
             parent = found[0]
         pk, allow_errors = self.kwargs.get("pk"), form.cleaned_data["allow_errors"]
@@ -131,8 +135,13 @@ class QueueEditView(QueueFormView, LimitedEditView):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         tree = QueueTreeTable(self.partition)
-        parents = [row for row in tree.queues if tree.children(row.pk)][:MAX_SUGGESTED_PARENTS]
-        unallocated = [(row, tree.unallocated(row)) for row in (self.parent, self.row) if row]
+        shown = (row for row in tree.queues if self.draft.shows(row.key))
+        parents = [row for row in shown if tree.children(row.pk)][:MAX_SUGGESTED_PARENTS]
+        unallocated = [
+            (row, tree.unallocated(row))
+            for row in (self.parent, self.row)
+            if row and self.draft.shows(row.key)
+        ]
         return super().get_context_data(parents=parents, unallocated=unallocated, **kwargs)
 
 

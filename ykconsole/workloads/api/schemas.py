@@ -18,10 +18,9 @@ from ykconsole.engine.applications.preemptions import PreemptionCause
 from ykconsole.engine.applications.reasons import Reason
 from ykconsole.engine.queues.amounts import Amounts
 from ykconsole.workloads import usage
-from ykconsole.workloads.models import GROUPINGS
 from ykconsole.workloads.reports import ContainerSizes
 from ykconsole.workloads.usage import UsageGap, Waits
-from ykconsole.workloads.usage_report import Grouping, ReportDay, ReportRow
+from ykconsole.workloads.usage_report import REPORT_GROUPINGS, Grouping, ReportDay, ReportRow
 
 T = TypeVar("T", bound=Struct)
 
@@ -197,7 +196,7 @@ class UsageHistoryQuery(Query):
 
 
 class UsageReportQuery(Query):
-    by = serializers.ChoiceField(GROUPINGS, default="queue")
+    by = serializers.ChoiceField(REPORT_GROUPINGS, default="queue")
     to = serializers.DateField(required=False, help_text="The last day, in UTC. Today by default.")
     name = serializers.CharField(required=False, help_text="Only this row, or this queue and those below it.")
     depth = serializers.IntegerField(

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
+from ykconsole.accounts.roles import actor_of
 from ykconsole.common.api.openapi import page_schema_of, schema_of
 from ykconsole.common.api.pagination import paginated_response
 from ykconsole.common.api.query import PageQuery, validated_query
@@ -33,6 +34,7 @@ from ykconsole.workloads.models import (
     Source,
 )
 from ykconsole.workloads.pod_list import PodList
+from ykconsole.workloads.scope import visible
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -52,6 +54,10 @@ class _Staleness:
 
 def _application_staleness() -> _Staleness:
     return _Staleness(ItemKind.APPLICATION, Source.SCHEDULER, Source.PODS)
+
+
+def _application(request: Request, id: int) -> Application:
+    return get_object_or_404(visible(actor_of(request), Application.objects.all()), pk=id)
 
 
 def _application_body(schema: Any, row: Application, staleness: _Staleness, **values: Any) -> Any:
@@ -84,6 +90,9 @@ class FilteredListApiView(GenericAPIView[Any]):
     def rows(self) -> QuerySet[Any]:
         return self.filter_queryset(self.get_queryset())
 
+    def get_queryset(self) -> Any:
+        return visible(actor_of(self.request), super().get_queryset())
+
 
 class ApplicationListApiView(FilteredListApiView):
     """Applications, newest first. An id that was used again has one entry for each run."""
@@ -104,9 +113,11 @@ class ApplicationDetailApiView(APIView):
 
     @extend_schema(responses=schema_of(schemas.ApplicationDetail))
     def get(self, request: Request, id: int) -> Response:
-        row, staleness = get_object_or_404(Application, pk=id), _application_staleness()
+        row, staleness = _application(request, id), _application_staleness()
         return Response(
-            _application_body(schemas.ApplicationDetail, row, staleness, timeline=runs.timeline_of(row))
+            _application_body(
+                schemas.ApplicationDetail, row, staleness, timeline=runs.timeline_of(row, actor_of(request))
+            )
         )
 
 
@@ -117,7 +128,7 @@ class ApplicationJobListApiView(APIView):
 
     @extend_schema(responses=page_schema_of(Job))
     def get(self, request: Request, id: int) -> Response:
-        return paginated_response(request, runs.recent_jobs(get_object_or_404(Application, pk=id)))
+        return paginated_response(request, runs.recent_jobs(_application(request, id), actor_of(request)))
 
 
 class PreemptionListApiView(FilteredListApiView):
@@ -143,7 +154,7 @@ class ApplicationPodListApiView(APIView):
 
     @extend_schema(responses=page_schema_of(schemas.MirroredPod))
     def get(self, request: Request, id: int) -> Response:
-        return _paged_pods(request, reports.pods_of(get_object_or_404(Application, pk=id)))
+        return _paged_pods(request, reports.pods_of(_application(request, id), actor_of(request)))
 
 
 class PodListApiView(FilteredListApiView):
@@ -152,7 +163,7 @@ class PodListApiView(FilteredListApiView):
     filterset_class = filtersets.PodApiFilterSet
 
     def get_queryset(self) -> Any:
-        return PodList.of_all()
+        return PodList.of_all(actor_of(self.request))
 
     @_list_schema(schemas.MirroredPod, "pods_list")
     def get(self, request: Request) -> Response:
@@ -180,7 +191,7 @@ class QueueUsageListApiView(FilteredListApiView):
     def get(self, request: Request) -> Response:
         staleness, waits = (
             _Staleness(ItemKind.QUEUE, Source.QUEUES),
-            usage.waits_by_queue(usage.as_of() - timedelta(days=1)),
+            usage.waits_by_queue(usage.as_of() - timedelta(days=1), actor_of(request)),
         )
         causes = {path: found.cause for path, found in bypasses.queues_above_max().items()}
 
@@ -204,13 +215,13 @@ class UsageHistoryApiView(APIView):
     @extend_schema(responses=schema_of(usage.UsageHistory))
     def get(self, request: Request) -> Response:
         query = validated_query(request)
-        if history := usage.history(query["queue"].lower(), query["span"]):
+        if history := usage.history(query["queue"].lower(), query["span"], actor_of(request)):
             return Response(history)
         raise Http404("The scheduler has reported no such queue.")
 
 
 class UsageReportApiView(APIView):
-    """Resource-hours and waits by queue, namespace or user, for any days. The most CPU comes first."""
+    """Resource-hours and waits by queue, namespace, user or team, for any days. The most CPU comes first."""
 
     query_serializers = {"get": schemas.UsageReportQuery}
 
@@ -218,7 +229,7 @@ class UsageReportApiView(APIView):
     def get(self, request: Request) -> Response:
         form, query = UsageReportForm(request.GET), validated_query(request)
         raise_on_errors(flatten_errors(form.errors))
-        report = form.report()
+        report = form.report(actor_of(request))
         end = query["offset"] + query.get("limit", len(report.rows))
         following = (
             replace_query_param(request.build_absolute_uri(), "offset", end) if report.rows[end:] else None
@@ -239,7 +250,9 @@ class FreedRequestsListApiView(APIView):
             names = {"override": row["override"], "namespace": row["namespace"]}
             return build(schemas.FreedRequests, reports.to_freed_totals(row), **names)
 
-        return paginated_response(request, reports.freed_by("override", "namespace"), body)
+        return paginated_response(
+            request, reports.freed_by("override", "namespace", actor=actor_of(request)), body
+        )
 
 
 class SourceListApiView(APIView):

@@ -14,6 +14,7 @@ from ykconsole.engine.applications.preemptions import PreemptionCause
 from ykconsole.engine.applications.reasons import Reason
 from ykconsole.engine.queues.amounts import Amounts
 
+OTHERS = "(another team)"  # what a team sees in place of a name
 WAITING = ~Q(reason="") & Q(finished_at__isnull=True)
 LACKS_OUTCOME = Q(latest=False, outcome="")
 SHARED = Q(spans_namespaces=True, finished_at__isnull=True)
@@ -114,6 +115,7 @@ class Preemption(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["app_id"], name="preemption_by_victim"),
+            models.Index(fields=["namespace"], name="preemption_by_namespace"),
             models.Index(fields=["taker_app_id"], name="preemption_by_taker"),
             models.Index(
                 fields=["at"], condition=Q(unlinked_since__isnull=False), name="preemption_unlinked"
@@ -132,4 +134,8 @@ class Preemption(models.Model):
         revision = f" (revision {self.revision})" if self.revision else ""
         if self.cause == PreemptionCause.QUOTA:
             return f"because {self.queue} was above a lowered maximum{revision}"
-        return f"for {self.taker_app_id} in {self.taker_queue}"
+        return (
+            "for another team"
+            if self.taker_queue == OTHERS
+            else f"for {self.taker_app_id} in {self.taker_queue}"
+        )

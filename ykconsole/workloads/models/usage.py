@@ -83,6 +83,7 @@ class DailyTotal(models.Model):
     by = models.TextField()
     day = models.DateField()
     name = models.TextField()
+    namespace = models.TextField(db_default="")  # of the pods, so that a team can be shown its own part
 
     class Meta:
         abstract = True
@@ -96,7 +97,10 @@ class DailyUsage(DailyTotal):
     seconds = models.FloatField()  # times the amount, in the scheduler's units
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["by", "day", "name", "resource"], name="daily_usage")]
+        constraints = [
+            models.UniqueConstraint(fields=["by", "day", "name", "namespace", "resource"], name="daily_usage")
+        ]
+        indexes = [models.Index(fields=["namespace", "by", "day"], name="daily_usage_by_namespace")]
 
 
 class DailyWaits(DailyTotal):
@@ -107,4 +111,5 @@ class DailyWaits(DailyTotal):
     longest_seconds = models.FloatField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["by", "day", "name"], name="daily_waits")]
+        constraints = [models.UniqueConstraint(fields=["by", "day", "name", "namespace"], name="daily_waits")]
+        indexes = [models.Index(fields=["namespace", "by", "day"], name="daily_waits_by_namespace")]

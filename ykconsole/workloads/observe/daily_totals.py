@@ -18,8 +18,8 @@ class DailyTotals:
     """Collects pods. Save them in the transaction that stops the mirror from counting the same time."""
 
     def __init__(self) -> None:
-        self._usage: dict[tuple[str, str, int, str], float] = defaultdict(float)
-        self._waits: dict[tuple[str, str, int], list[float]] = defaultdict(list)
+        self._usage: dict[tuple[str, str, str, int, str], float] = defaultdict(float)
+        self._waits: dict[tuple[str, str, str, int], list[float]] = defaultdict(list)
         self._offered = cache(total_allocatable)
 
     def __bool__(self) -> bool:
@@ -39,25 +39,34 @@ class DailyTotals:
         for day, seconds in split(since, until.timestamp(), DAY):
             for resource, amount in held:
                 for by, name in names:
-                    self._usage[by, name, day, resource] += amount * seconds
+                    self._usage[by, name, pod.namespace, day, resource] += amount * seconds
         if not pod.charged_until and not pod.placeholder:
             for by, name in names:
-                self._waits[by, name, int(started // DAY * DAY)].append(started - pod.created_at.timestamp())
+                self._waits[by, name, pod.namespace, int(started // DAY * DAY)].append(
+                    started - pod.created_at.timestamp()
+                )
 
     def save(self) -> None:
         usage = (
-            {"by": by, "name": name, "day": _date(day), "resource": resource, "seconds": seconds}
-            for (by, name, day, resource), seconds in self._usage.items()
+            {
+                "by": by,
+                "name": name,
+                "namespace": namespace,
+                "day": _date(day),
+                "resource": resource,
+                "seconds": seconds,
+            }
+            for (by, name, namespace, day, resource), seconds in self._usage.items()
         )
         for rows in batched(usage, 5000):
-            upsert(DailyUsage, rows, ["by", "day", "name", "resource"], {"seconds": ADD})
+            upsert(DailyUsage, rows, ["by", "day", "name", "namespace", "resource"], {"seconds": ADD})
         waits = [
-            {"by": by, "name": name, "day": _date(day)}
+            {"by": by, "name": name, "namespace": namespace, "day": _date(day)}
             | {"count": len(each), "total_seconds": sum(each), "longest_seconds": max(each)}
-            for (by, name, day), each in self._waits.items()
+            for (by, name, namespace, day), each in self._waits.items()
         ]
         merge = {"count": ADD, "total_seconds": ADD, "longest_seconds": KEEP_LARGER}
-        upsert(DailyWaits, waits, ["by", "day", "name"], merge)
+        upsert(DailyWaits, waits, ["by", "day", "name", "namespace"], merge)
 
 
 def _date(seconds: int) -> date:

@@ -8,12 +8,14 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse_lazy
 from django.views.generic import TemplateView
 
+from ykconsole.accounts.roles import actor_of
 from ykconsole.common import html
 from ykconsole.common.views import Action, TableView
 from ykconsole.engine.applications.lifecycle import STATE_DESCRIPTIONS, ApplicationState
 from ykconsole.engine.applications.outcomes import OUTCOME_DESCRIPTIONS, Outcome
 from ykconsole.workloads import filtersets, reports, runs, tables
 from ykconsole.workloads.models import Application
+from ykconsole.workloads.scope import visible
 
 MAX_OTHER_RUNS_SHOWN, MAX_JOBS_SHOWN = 10, 50
 
@@ -36,13 +38,15 @@ class ApplicationListView(TableView):
     columns = tables.APPLICATION_COLUMNS
     csv_columns = tables.APPLICATION_CSV_COLUMNS
 
-    summary = staticmethod(reports.summary)
+    def summary(self) -> reports.WorkloadCounts:
+        return reports.summary(actor_of(self.request))
 
     def get_rows(self) -> QuerySet[Application]:
-        return Application.objects.defer("timeline", "suspicions").order_by("-submitted_at", "-pk")
+        rows = Application.objects.defer("timeline", "suspicions").order_by("-submitted_at", "-pk")
+        return visible(actor_of(self.request), rows)
 
     def search(self, rows: Any, words: str) -> Any:
-        return filtersets.search_applications(rows, words)
+        return filtersets.search_applications(rows, words, actor_of(self.request))
 
 
 class ApplicationDetailView(TableView):
@@ -55,12 +59,13 @@ class ApplicationDetailView(TableView):
     max_counted = 10_000
 
     def get_rows(self) -> Any:
-        self.application = get_object_or_404(Application, pk=self.kwargs["pk"])
-        return reports.pods_of(self.application)
+        actor = actor_of(self.request)
+        self.application = get_object_or_404(visible(actor, Application.objects.all()), pk=self.kwargs["pk"])
+        return reports.pods_of(self.application, actor)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        app = self.application
-        steps, jobs = runs.timeline_of(app), runs.recent_jobs(app)
+        app, actor = self.application, actor_of(self.request)
+        steps, jobs = runs.timeline_of(app, actor), runs.recent_jobs(app, actor)
         ends = {id(step): after.at for step, after in itertools.pairwise(app.timeline)}
         others = Application.objects.filter(app_id=app.app_id).exclude(pk=app.pk).order_by("-submitted_at")
         return super().get_context_data(
@@ -76,7 +81,7 @@ class ApplicationDetailView(TableView):
             preempted=runs.preemptions_of(app).filter(app_id=app.app_id).count(),
             used=html.amounts(app.used),
             pending=html.amounts(app.pending),
-            other_runs=others[:MAX_OTHER_RUNS_SHOWN],
+            other_runs=visible(actor, others)[:MAX_OTHER_RUNS_SHOWN],
             **kwargs,
         )
 

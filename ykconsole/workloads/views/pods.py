@@ -9,6 +9,7 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 from django.views.generic import TemplateView
 
+from ykconsole.accounts.roles import actor_of
 from ykconsole.common.views import TableView
 from ykconsole.engine.admission.overrides.sizes import Sizes
 from ykconsole.engine.applications.admission_audit import ESCAPE_TEXTS, Escape
@@ -16,6 +17,7 @@ from ykconsole.engine.applications.outcomes import describe_ending
 from ykconsole.workloads import filtersets, reports, tables
 from ykconsole.workloads.models import Pod, Preemption
 from ykconsole.workloads.pod_list import PodList, load_pods
+from ykconsole.workloads.scope import visible
 
 
 class PodListView(TableView):
@@ -32,7 +34,7 @@ class PodListView(TableView):
     max_counted = 10_000
 
     def get_rows(self) -> PodList:
-        return PodList.of_all()
+        return PodList.of_all(actor_of(self.request))
 
     def search(self, rows: Any, words: str) -> Any:
         return filtersets.search_pods(rows, words)
@@ -50,7 +52,7 @@ class PendingPodListView(TableView):
     columns = tables.PENDING_POD_COLUMNS
 
     def get_rows(self) -> QuerySet[Pod]:
-        return reports.waiting_pods()
+        return visible(actor_of(self.request), reports.waiting_pods())
 
     def search(self, rows: Any, words: str) -> Any:
         return filtersets.search_waiting_pods(rows, words)
@@ -60,7 +62,8 @@ class PodDetailView(TemplateView):
     template_name = "workloads/pod.html"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        pod = next(iter(load_pods([kwargs["uid"]])), None)
+        actor = actor_of(self.request)
+        pod = next(iter(load_pods([kwargs["uid"]], actor)), None)
         if not pod:
             raise Http404("No such pod is in the mirror or the history.")
         containers = [
@@ -71,7 +74,7 @@ class PodDetailView(TemplateView):
             pod=pod,
             phase=tables.pod_phase(pod),
             ending=describe_ending(pod.end_reason, pod.exit_code),
-            preemption=Preemption.objects.filter(uid=pod.uid).first(),
+            preemption=visible(actor, Preemption.objects.filter(uid=pod.uid)).first(),
             application=tables.pod_application(pod),
             reason=reports.reason_of(pod),
             escape=ESCAPE_TEXTS[Escape(pod.escape)] if pod.escape else None,

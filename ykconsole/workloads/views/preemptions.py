@@ -3,12 +3,15 @@
 from django.db.models import QuerySet
 from django.urls import reverse
 
+from ykconsole.accounts.roles import actor_of
 from ykconsole.common import html
 from ykconsole.common.tables import Column
 from ykconsole.common.views import TableView
 from ykconsole.engine.applications.preemptions import PreemptionCause
 from ykconsole.workloads import filtersets
 from ykconsole.workloads.models import Preemption
+from ykconsole.workloads.models.applications import OTHERS
+from ykconsole.workloads.scope import visible
 from ykconsole.workloads.tables import page_url, queue_link, with_note
 
 
@@ -24,6 +27,8 @@ def _victim(row: Preemption) -> str:
 def _taker(row: Preemption) -> str:
     if row.cause == PreemptionCause.QUOTA:
         return with_note("Nobody", "The queue was above a lowered maximum")
+    if row.taker_app_id == OTHERS:
+        return "Another team"
     return with_note(_application_link(row.taker_app_id), row.taker_queue)
 
 
@@ -68,4 +73,11 @@ class PreemptionListView(TableView):
     ]
 
     def get_rows(self) -> QuerySet[Preemption]:
-        return Preemption.objects.order_by("-at", "uid")
+        return visible(actor_of(self.request), Preemption.objects.order_by("-at", "uid"))
+
+    def get_columns(self) -> list[Column]:
+        is_scoped = actor_of(self.request).is_scoped
+        return [column for column in self.columns if not (is_scoped and column.value == "revision")]
+
+    def search(self, rows: QuerySet[Preemption], words: str) -> QuerySet[Preemption]:
+        return filtersets.search_preemptions(rows, words, actor_of(self.request))

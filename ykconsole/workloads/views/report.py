@@ -7,6 +7,7 @@ from typing import Any
 from django.http import HttpRequest
 from django.utils import timezone
 
+from ykconsole.accounts.roles import actor_of
 from ykconsole.common import html
 from ykconsole.common.errors import flatten_errors
 from ykconsole.common.tables import Column
@@ -37,7 +38,7 @@ class UsageReportView(TableView):
 
     @cached_property
     def report(self) -> UsageReport:
-        return self.form.report()
+        return self.form.report(actor_of(self.request))
 
     @cached_property
     def resources(self) -> list[str]:
@@ -56,11 +57,12 @@ class UsageReportView(TableView):
 
     def get_columns(self) -> list[Column]:
         report = self.report
+        unnamed = "No team" if report.by == "team" else "Not known"
 
         def name_cell(row: ReportRow) -> str:
             dates = {"from": report.first_day.isoformat(), "to": report.last_day.isoformat()}
             url = tables.page_url("report", by=report.by, name=row.name, **dates)
-            return html.link(url, row.name) if row.name else "Not known"
+            return html.link(url, row.name) if row.name else unnamed
 
         return [
             Column(report.by.capitalize(), "name", name_cell, sort="name"),

@@ -10,12 +10,14 @@ from django.http import Http404, HttpRequest
 from django.urls import reverse_lazy
 from django.views.generic import TemplateView
 
+from ykconsole.accounts.roles import actor_of
 from ykconsole.common import html
 from ykconsole.common.csv_export import csv_response
 from ykconsole.common.tables import Column
 from ykconsole.common.views import Action, TableView
 from ykconsole.workloads import bypasses, charts, filtersets, reports, tables, usage
 from ykconsole.workloads.models import SchedulerQueue
+from ykconsole.workloads.scope import visible
 
 MAX_CSV_RESOURCES = 100
 BAND_LABELS = ("Up to 10s", "Up to 1m", "Up to 10m", "Up to 1h", "Longer")
@@ -32,20 +34,23 @@ class QueueUsageListView(TableView):
     empty_title = "No queues yet"
     empty_text = "They appear once the worker can reach the scheduler's REST API."
 
-    freed = staticmethod(reports.freed)
+    def freed(self) -> reports.FreedTotals:
+        return reports.freed(actor_of(self.request))
 
     @cached_property
     def waits(self) -> dict[str, usage.Waits]:
-        return usage.waits_by_queue(usage.as_of() - timedelta(days=1))
+        return usage.waits_by_queue(usage.as_of() - timedelta(days=1), actor_of(self.request))
 
     def get_rows(self) -> QuerySet[SchedulerQueue]:
-        return SchedulerQueue.with_removed.order_by("path")
+        return visible(actor_of(self.request), SchedulerQueue.with_removed.order_by("path"))
 
     def get_columns(self) -> list[Column]:
         return tables.queue_columns(lambda queue: self.waits[queue.path], bypasses.queues_above_max())
 
     def get_csv_columns(self) -> list[Column]:
-        rows = SchedulerQueue.objects.values_list("used", "pending", "guaranteed", "max")
+        rows = visible(actor_of(self.request), SchedulerQueue.objects.all()).values_list(
+            "used", "pending", "guaranteed", "max"
+        )
         return tables.queue_csv_columns(
             lambda queue: self.waits[queue.path],
             html.shown_resources(itertools.chain(*rows), MAX_CSV_RESOURCES),
@@ -57,7 +62,9 @@ class QueueUsageDetailView(TemplateView):
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         span = next((span for span in usage.SPANS if span == request.GET.get("span", "24h")), None)
-        history = usage.history(request.GET.get("path", "root").lower(), span) if span else None
+        history = (
+            usage.history(request.GET.get("path", "root").lower(), span, actor_of(request)) if span else None
+        )
         if not history:
             raise Http404("The scheduler has reported no such queue, or the span is not one that we draw.")
         resources = charts.queue_resources(history)
@@ -96,4 +103,4 @@ class FreedRequestsListView(TableView):
     columns = tables.FREED_REQUESTS_COLUMNS
 
     def get_rows(self) -> list[dict[str, Any]]:
-        return reports.freed_by("override", "namespace")
+        return reports.freed_by("override", "namespace", actor=actor_of(self.request))

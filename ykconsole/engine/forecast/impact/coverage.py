@@ -18,7 +18,8 @@ Fields = dict[type[Struct], str]  # the names of fields, separated by spaces
 
 # The replay works out what a change to these does.
 MODELLED: Fields = {
-    Policy: "overrides namespace_patterns routing identity scheduler",
+    Policy: "overrides namespace_patterns routing identity scheduler teams",
+    document.TeamSpec: "name namespaces",
     OverrideSpec: (
         "priority mode namespace_selector pod_selector memory_request_to_limit_percent "
         "limit_cpu_to_memory_percent cpu_request_to_limit_percent cpu_request_to_request_percent "
@@ -49,6 +50,8 @@ HARMLESS: Fields = {
     PartitionConfig: "nodesortpolicy",
     model.NodeSortPolicy: "type resourceweights",
     model.Limit: "limit",
+    document.TeamSpec: "queue members leads",
+    document.People: "users groups",
 }
 # These can stop pods in ways that the mirror cannot show. The verdict says why.
 _UNKNOWN_CREATORS = "a pod does not record who created it"

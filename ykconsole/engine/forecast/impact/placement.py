@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ykconsole.engine.admission.application_ids import (
     application_id,
@@ -19,7 +20,13 @@ from ykconsole.engine.forecast.impact.batches import NamespaceReplay, PodBatch, 
 from ykconsole.engine.forecast.impact.report import ApplicationChange, ClosedNamespace
 from ykconsole.engine.forecast.impact.sizing import read_spec
 from ykconsole.engine.k8s.objects import TASK_GROUPS, USER_INFO
-from ykconsole.engine.queues.application import NOBODY, ApplicationRequest, application_of, read_user
+from ykconsole.engine.queues.application import (
+    NOBODY,
+    ApplicationRequest,
+    application_of,
+    read_user,
+    stated_user,
+)
 from ykconsole.engine.queues.placement import Placement, Placer
 from ykconsole.engine.steps import Step
 
@@ -118,6 +125,8 @@ class Placements:
         before, after = namespace_replay.before, namespace_replay.after
         stamped_today = before.policy.checks_identity or self._takes_over
         new, assumption = _request(pod, after, stamped_today)
+        if before.team and before.team.group not in after.policy.teams.groups:
+            new = replace(new, groups=tuple(group for group in new.groups if group != before.team.group))
         same = self._same_users and before.routed == after.routed
         return new if same else _request(pod, before, False)[0], new, assumption
 
@@ -222,10 +231,9 @@ def place_plain_pod(
         return placer.place(application_of(namespace, None, None), steps)
     if kind and not policy.trust.covers(CONTROLLERS[kind]):
         account = service_account(namespace.name, "")
-        return placer.place(
-            application_of(namespace, None, None, identity=(account.username, account.groups or ())), steps
-        )
-    application = application_of(namespace, None, None, identity=ANY_USER)
+        identity = namespace_policy.in_team(account.username, account.groups or ())
+        return placer.place(application_of(namespace, None, None, identity=identity), steps)
+    application = application_of(namespace, None, None, identity=namespace_policy.in_team(*ANY_USER))
     if placer.place(application).queue:
         return placer.place(application, steps)
     if steps is not None:
@@ -260,6 +268,8 @@ def _request(
             assumption = UNKNOWN_CREATOR
     elif namespace_policy.routed and stamped_today and identity:
         identity, assumption = (NOBODY, ()), NO_STAMP
+    if policy.checks_identity and policy.teams.groups:
+        identity = namespace_policy.in_team(*(identity or stated_user(read_strings(pod.labels), annotations)))
     secrets = read_spec(pod.submitted).secret_names if "imagePullSecrets" in pod.submitted else ""
     application = application_of(
         namespace_policy.namespace,

@@ -8,6 +8,7 @@ from msgspec import Struct
 from ykconsole.engine.forecast.cluster import ClusterView, queues_by_name
 from ykconsole.engine.forecast.impact.batches import NamespaceReplay
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.teams import team_claims
 from ykconsole.engine.queues.application import NAMESPACE_TAGS, PARENT_QUEUE
 from ykconsole.engine.queues.model import PartitionConfig, PlacementRuleConfig, QueueConfig, SchedulerConfig
 from ykconsole.engine.queues.names import DEFAULT_QUEUE, ROOT
@@ -70,6 +71,7 @@ def reached_namespaces(
     if (
         published == candidate  # then the replay shows what audit overrides would do
         or (published.routing, published.identity) != (candidate.routing, candidate.identity)
+        or team_claims(published) != team_claims(candidate)
         or changes.rules_changed
         or ROOT in changes.changed
         or len(changes.changed) > MAX_QUEUES_SEARCHED

@@ -34,6 +34,7 @@ from ykconsole.engine.forecast.impact.result import Impact
 from ykconsole.engine.forecast.nodes import NodePool
 from ykconsole.engine.k8s.quotas import Quota
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.teams import team_claims
 from ykconsole.engine.queues.application import application_of
 
 
@@ -53,8 +54,8 @@ class _Replay:
             # With no scheduler section, the scheduler keeps the queues that it has.
             live_placer(new, cluster.queues) if new and self.changes.after else old_placer,
             may_move=self.changes.moves_applications,
-            same_users=(published.identity, published.routing.enabled)
-            == (candidate.identity, candidate.routing.enabled),
+            same_users=(published.identity, published.routing.enabled, team_claims(published))
+            == (candidate.identity, candidate.routing.enabled, team_claims(candidate)),
             takes_over=bool(cluster.deployment.routing_yields_to)
             and candidate.routing.enabled > published.routing.enabled,
         )
@@ -135,6 +136,7 @@ class _Replay:
         for namespace_replay in replays:
             if (
                 same_callers
+                and namespace_replay.before.team == namespace_replay.after.team
                 and not self.changes.moves_applications
                 and namespace_replay.before.routed == namespace_replay.after.routed
             ):

@@ -82,10 +82,10 @@ class DraftApiView(APIView):
             unpublished=draft.unpublished,
             edited_by=draft.change.author if draft.change.pk else "",
             edited_at=draft.change.edited_at,
-            changes=diff.changes(draft.base_policy, draft.policy),
-            clashes=draft.clashes,
+            changes=diff.changes(*draft.shown_policies),
+            clashes=draft.shown_clashes,
             problems=[finding.problem for finding in draft.findings] if problems is None else problems,
-            policy=as_policy_file(draft.policy),
+            policy=as_policy_file(draft.shown_policies[1]),
         )
         # Never answer 304, because publishing changes the report without changing the digest.
         return Response(report, headers={"ETag": f'"{draft.digest}"'})

@@ -98,12 +98,15 @@ class QueueViewSet(RowViewSet):
     location_type, read_only = QueueLocation, {"path": str, "partitionId": int}
 
     def get_rows(self) -> list[Row]:
-        return [Row(self.draft, key) for key in sorted(self.draft.outline.parts) if key[0] == "queue"]
+        keys = filter(self.draft.shows, sorted(self.draft.outline.parts))
+        return [Row(self.draft, key) for key in keys if key[0] == "queue"]
 
     def save(self, row: Row | None, data: dict[str, Any], location: QueueLocation) -> Row:
-        if location.parent_id:
+        if location.parent_id and not (row and location.parent_id == row.parent_id):
             if not (parent := find_row(self.draft, "queue", location.parent_id)):
                 raise field_error("parentId", f"there is no queue {location.parent_id}")
+        elif not row and self.draft.actor.is_scoped:
+            raise field_error("parentId", "give the id of one of your team's queues")
         else:
             parent = None if row else get_partition(self.draft, None, "parentId").root
         pk, key = row.pk if row else None, parent.key if parent else None

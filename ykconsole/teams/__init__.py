@@ -1,0 +1,1 @@
+"""Teams: their pages, onboarding, and the review of a lead's change."""

@@ -1,0 +1,8 @@
+from django.urls import path
+
+from ykconsole.teams.api import views
+
+urlpatterns = [
+    path("teams", views.TeamListApiView.as_view(), name="teams"),
+    path("draft/team-impact", views.TeamImpactApiView.as_view(), name="team-impact"),
+]

@@ -1,0 +1,72 @@
+"""The pages on which a lead reviews, publishes and discards their change."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse_lazy
+from django.views.generic import TemplateView
+
+from ykconsole.accounts.roles import actor_of
+from ykconsole.changes import approval, publishing
+from ykconsole.changes.descriptions import changes_between
+from ykconsole.changes.forms import PublishForm
+from ykconsole.common.views import SaveFormView
+from ykconsole.policy.draft import discard_draft, locked, requested_draft
+from ykconsole.teams.impact import team_impact
+
+
+class TeamReviewView(SaveFormView):
+    template_name = "teams/review.html"
+    form_class = PublishForm
+    title = "Your team's change"
+    intro = "Within the team's bounds you publish it yourself. Beyond them, it is a proposal for an editor."
+
+    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return super().get(request) if actor_of(request).is_lead else redirect("changes:review")
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        draft = requested_draft(self.request)
+        if not draft.actor.is_lead:
+            raise PermissionDenied("This page is for a team's leads.")
+        publishable = draft.unpublished and not (draft.clashes or any(f.is_error for f in draft.findings))
+        causes = approval.beyond_bounds(draft) if publishable else []
+        return super().get_context_data(
+            draft=draft,
+            changes=changes_between(*draft.shown_policies) if draft.unpublished else None,
+            publishable=publishable,
+            causes=causes,
+            needs_approval=(causes or approval.is_required()) and not draft.change.approver,
+            kills=publishable and publishing.kills_pods(draft),
+            **kwargs,
+        )
+
+    def save(self, form: PublishForm) -> HttpResponse:
+        data, draft = form.cleaned_data, requested_draft(self.request)
+        terms = data["message"], data["reviewed"], data["allow_disruption"], ""
+        outcome = publishing.publish(draft.actor, *terms, draft.change.pk)
+        messages.success(self.request, f"Published {outcome.revision}.")
+        return redirect("dashboard:dashboard")
+
+
+class TeamImpactView(TemplateView):
+    template_name = "teams/impact.html"
+    costly_methods = {"GET"}
+
+    def get_context_data(self, **_: Any) -> dict[str, Any]:
+        impact = team_impact(requested_draft(self.request))
+        return {"impact": impact, "effects": [e for e in impact.effects.values() if e.count or e.others]}
+
+
+class TeamDiscardView(SaveFormView):
+    title = "Discard your change?"
+    intro = "All its edits are lost. This cannot be undone."
+    submit_label, dangerous = "Discard", True
+    success_url = reverse_lazy("teams:review")
+
+    def save(self, form: Any) -> str:
+        with locked():
+            discard_draft(requested_draft(self.request))
+        return "Discarded the change."
