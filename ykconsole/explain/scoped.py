@@ -62,8 +62,8 @@ class TeamCluster(MirroredCluster):
         parts = list(map(self._redacted_part, explanation.parts))
         first = {name: getattr(parts[0], name) for name in PodExplanation.__struct_fields__}
         worst = next(part for part in parts if part.outcome == explanation.outcome)
-        overall = {"outcome": worst.outcome, "reason": worst.reason, "unchecked": explanation.unchecked}
-        return Explanation(**first | overall, parts=parts)
+        first |= {"outcome": worst.outcome, "reason": worst.reason, "unchecked": explanation.unchecked}
+        return Explanation(**first, parts=parts)
 
     def _redacted_part(self, part: Part) -> Part:
         self._require_own(part.namespace)  # the manifest may have brought its own Namespace

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import Case, F, Max, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models import Case, F, Max, Model, Q, QuerySet, Sum, TextField, Value, When
 from django.db.models.functions import Coalesce, Greatest, Least, NullIf
 from msgspec import Struct
 
@@ -79,10 +79,7 @@ def usage_report(
     own, hidden_users = actor.membership if actor.is_scoped else None, _users_of_others(actor, by)
     if name in hidden_users or (own and by == "queue" and own.hides_queue(name)):
         selected = Q(pk__in=[])
-    usage, past_waits = (
-        visible(actor, model._default_manager.annotate(key=F("name")).filter(days, selected))
-        for model in (DailyUsage, DailyWaits)
-    )
+    usage, past_waits = (_totals(actor, model).filter(days, selected) for model in (DailyUsage, DailyWaits))
     pods = visible(actor, Pod.objects.annotate(key=_NAMES[stored_by]))
     pods = pods.filter(selected, started_at__lt=end, oversized=False)
 
@@ -117,6 +114,10 @@ def usage_report(
     every_day = (first_day + timedelta(days=number) for number in range((last_day - first_day).days + 1))
     series = [ReportDay(day, to_hours(by_day[day])) for day in every_day]
     return UsageReport(by, first_day, last_day, end, rows, series, gaps_in(Source.PODS, start, end))
+
+
+def _totals(actor: Actor, model: type[Model]) -> QuerySet[Any]:
+    return visible(actor, model._default_manager.annotate(key=F("name")))
 
 
 def _users_of_others(actor: Actor, by: Grouping) -> set[str]:

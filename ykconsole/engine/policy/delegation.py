@@ -1,12 +1,13 @@
 """What a team sees of a policy, and which edits its leads may make and publish."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ykconsole.engine.policy.document import Identity, OverrideSpec, TeamSpec
 from ykconsole.engine.policy.findings import Finding, findings_of
-from ykconsole.engine.policy.outline import IDENTITY, ROUTING, SCHEDULER, Key, Outline, Part
+from ykconsole.engine.policy.outline import IDENTITY, ROUTING, SCHEDULER, Key, Kind, Outline, Part
 from ykconsole.engine.policy.teams import TeamDirectory, may_overlap
 from ykconsole.engine.problems import Problem
 from ykconsole.engine.queues.acl import Acl, parse_acl
@@ -22,6 +23,8 @@ LOCAL_PROPERTIES = (
     "application.unschedasks.backoff",
     "application.unschedasks.backoff.delay",
 )
+# The size of the whole policy is limited, and one team must not use that up.
+MAX_PARTS: dict[Kind, int] = {"override": 25, "queue": 200}
 OUTSIDE_CONFLICT = "conflicts with a part of the policy outside your team; an editor can see which"
 
 
@@ -85,6 +88,12 @@ class Delegation:
         ]
         for top, team in self._tops(after).items():
             found += _queue_causes(team, top, before, after, edited)
+        had, has = (Counter(kind for kind, _ in self.parts(before, side)) for side in (before, after))
+        found += (
+            f"It gives the team more than {most} {kind}s."
+            for kind, most in MAX_PARTS.items()
+            if has[kind] > max(had[kind], most * len(self._teams))
+        )
         return list(dict.fromkeys(found))
 
     def _override_cause(self, override: OverrideSpec, outline: Outline) -> str:
