@@ -30,7 +30,9 @@ CONFIGS = "/api/v1/namespaces/yunikorn/configmaps/yunikorn-configs"
 
 @pytest.fixture
 def page(product, open_page):
-    product.call("DELETE", "draft")
+    for change in product.call("GET", "changes")["results"]:
+        product.call("POST", f"changes/{change['id']}/take-over")
+        product.call("DELETE", "draft")
     sign_in(page := open_page(product.url), "admin", product.password)
     return page
 

@@ -41,7 +41,8 @@ def test_no_route_kills_pods_without_consent(kube, scheduler, postgres, tmp_path
         product.start()
         eventually(lambda: "60000" in product.request("GET", "usage/queues").text)
         product.run("adopt")
-        eventually(lambda: product.call("GET", "draft/impact")["verdict"] == "safe")
+        [adopted] = product.call("GET", "changes")["results"]
+        eventually(lambda: product.call("GET", "draft/impact", change=adopted["id"])["verdict"] == "safe")
         pipeline(60)
 
         assert "The verdict is harmful" in pipeline(16, status=1)

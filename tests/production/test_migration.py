@@ -131,6 +131,8 @@ def test_following_the_guide_misses_and_refuses_no_pod(cluster, admission_progra
             "-",
             input={"apiVersion": "v1", "kind": "ClusterResourceOverrideConfig", "spec": RATIOS},
         )
+        [adopted] = release.call("GET", "changes")["results"]
+        release.call("POST", f"changes/{adopted['id']}/take-over")
         release.call("PATCH", "settings", {"routing": {"enabled": True}})
         release.call("POST", "revisions", {"digest": release.call("GET", "draft")["digest"]})
         release.wait_for("loaded", target="policy")

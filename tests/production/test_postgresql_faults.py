@@ -48,7 +48,7 @@ def test_a_hung_server_is_named_in_time_and_needs_no_restart(product, postgres, 
     assert {response.status_code for response in call_from_30_clients()} == {200}  # fills the pool
     impatient = product.settings["database_url"] + "?connect_timeout=3"
     with ThreadPoolExecutor() as pool, database.transaction():
-        database.execute("LOCK TABLE policy_draft")
+        database.execute("LOCK TABLE policy_changecontrol")
         # These two are in the middle of a transaction when the server stops.
         command = pool.submit(product.run, "rollback", 1, status=1, database_url=impatient)
         wait_for_blocked_sessions(database, 1)
@@ -72,7 +72,7 @@ def test_a_hung_server_is_named_in_time_and_needs_no_restart(product, postgres, 
 def test_a_long_wait_is_not_cut_even_if_the_server_takes_no_more_connections(product, postgres, database):
     with ThreadPoolExecutor() as pool, psycopg.connect(postgres.url(), autocommit=True) as admin:
         with database.transaction():
-            database.execute("LOCK TABLE policy_draft")
+            database.execute("LOCK TABLE policy_changecontrol")
             write = pool.submit(put_policy, product, 4)
             wait_for_blocked_sessions(database, 1)
             time.sleep(3)
