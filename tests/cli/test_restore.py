@@ -80,7 +80,8 @@ def test_a_backup_of_the_released_version_comes_back_whole(product, backup):
     rows = product.database.rows()
     assert rows["django_session"] == rows["delivery_target"] == rows["delivery_report"] == []
     assert {source["cursor"] for source in rows["workloads_source"]} == {""}
-    assert [approval["from_revision"] for approval in rows["delivery_clearance"]] == [6], "the draft's"
+    [change] = rows["policy_change"]
+    assert (rows["delivery_clearance"], "queues" in change["adopted"]) == ([], True), "the draft keeps it"
 
     product.start("console")
     product.token = RECORDED["tokens"]["service"]
