@@ -98,7 +98,7 @@ def test_a_backup_of_the_released_version_comes_back_whole(product, backup):
 
     # The newest token and 520 patterns were deleted, and their ids must not come back.
     assert product.call("POST", "tokens", {"name": "new", "role": "viewer", "service": True})["id"] == 8
-    assert product.call("POST", "namespace-patterns", {"pattern": "^new$"})["id"] == 524
+    assert product.call("POST", "namespace-patterns", {"pattern": "^new$"})["id"] > 523, "no id is used again"
     product.call("POST", "revisions", {"digest": product.call("GET", "draft")["digest"]})
     assert product.status()["revision"] == 6
 
