@@ -197,6 +197,7 @@ def test_a_draft_with_no_edits_leaves_no_change_and_its_rows_keep_their_ids(tmp_
     recorded = released(f"{database.name}.json.gz")
     with Product(tmp_path, database_url=database.url) as product:
         product.token = recorded["tokens"]["service"]
+        product.run("migrate")
         product.start("console")
         assert product.call("GET", "changes")["results"] == []
         for path in "overrides", "namespace-patterns", "partitions", "queues", "placement-rules":

@@ -96,7 +96,9 @@ def adopt(discard_draft: bool) -> None:
         label = "To mend first" if problem.severity == "error" else "Warning"
         click.echo(options.printable(f"{label}: {problem}"), err=True)
     click.echo(f"The draft now has {', '.join(adoption.adopted)}.")
-    click.echo("Review and publish it in the console, or run: ykconsole export --draft | ykconsole apply -")
+    click.echo(
+        "Review it under Open changes in the console, or run: ykconsole export --draft | ykconsole apply -"
+    )
 
 
 @click.command()
