@@ -15,6 +15,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; default all")
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000), help="default: a new one")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="for advice: CSV of job,step,cpu,memory")
     for option, program in PEER_OPTIONS.values():
         parser.add_argument(option, metavar="PATH|URL", help=f"{program}, to start or already running")
     options = parser.parse_args()

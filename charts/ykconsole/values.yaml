@@ -23,6 +23,15 @@ yunikorn:
   # The scheduler's REST API. Empty means yunikorn-service in that namespace.
   url: ""
 
+# Where real use is read, for advice. It must hold cAdvisor's series. Empty means none.
+prometheus:
+  url: ""
+  # A bearer token, from a Secret or from a file in the worker. Only the worker gets it.
+  token: {secret: "", key: token}
+  tokenFile: ""
+  # The CA of its certificate, such as /etc/ykconsole/prometheus-ca.crt from `filesSecret`.
+  caFile: ""
+
 webhook:
   # On some clusters, such as EKS with Calico, the API server cannot reach pod addresses.
   hostNetwork: true

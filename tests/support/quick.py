@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 SLOW_FOLDERS = {Path(__file__).parents[1] / name for name in ("jobs", "production", "upgrade")}
-SLOW_FIXTURES = {"chromium", "kube", "postgres", "product", "redis"}
+SLOW_FIXTURES = {"chromium", "kube", "postgres", "product", "prometheus", "redis"}
 
 _running = False
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ykconsole.advice.advisor import shortfall_warnings
 from ykconsole.changes.critical_pods import check_critical_pods
 from ykconsole.changes.formatting import cpu_change, cpu_span, memory_change, memory_span, other_spans
 from ykconsole.changes.tables import IMPACT_LISTS
@@ -50,6 +51,7 @@ class Preview(Struct, weakref=True):
     replayed_at: datetime
     mirror: Freshness
     impact: Impact
+    shortfalls: list[str] = []  # where a request would fall below real use
 
 
 _cache: list[Preview] = []
@@ -97,6 +99,7 @@ def preview(candidate: Policy, replay_id: str = "", adopted: Adopted = NOTHING_A
     result = Preview(
         replay_id or secrets.token_hex(6), base.number or None, digests, now, mirror_freshness, impact
     )
+    result.shortfalls = shortfall_warnings(impact)
     _cache[:] = [result, *_cache[: MAX_CACHED_PREVIEWS - 1]]
     return result
 
@@ -155,6 +158,7 @@ def _describe_replay(result: Preview) -> str:
             lines += [f"    {line}" for line in found[:LINES_SHOWN]] + ["    and more"] * bool(
                 found[LINES_SHOWN:]
             )
+    lines += (f"  Warning: {text}" for text in result.shortfalls)
     lines += (f"  {note}" for note in impact.notes)
     lines += (f"  Not checked: {text}" for text in impact.unchecked)
     return "\n".join([*lines, f"Verdict: {impact.verdict}"])

@@ -17,7 +17,7 @@ LANES = ("delivery", "observation")
 # Options that would connect the demo to a real cluster, database or broker.
 NOT_FOR_DEMO = (
     *("kubeconfig", "in_cluster", "scheduler_url", "webhook_url", "webhook_service", "webhook_tls_dir"),
-    *("database_url", "database_url_file", "redis_url", "redis_url_file"),
+    *("database_url", "database_url_file", "redis_url", "redis_url_file", "prometheus_url"),
 )
 STILL_REGISTERED = (
     "The webhook stays registered, so the cluster refuses what it must check. "
@@ -31,6 +31,11 @@ component_options = options.together(
     setting("--bind", default="127.0.0.1", metavar="ADDRESS", help="Where to listen."),
     options.cluster,
     setting("--scheduler-url", type=options.http_url, metavar="URL", help="YuniKorn's REST API."),
+    setting("--prometheus-url", type=options.prometheus_url, metavar="URL", help="Where real use is read."),
+    setting(
+        "--prometheus-token-file", metavar="FILE", help="Its bearer token, or YKCONSOLE_PROMETHEUS_TOKEN."
+    ),
+    setting("--prometheus-ca-file", metavar="FILE", help="The CA of its certificate."),
     setting("--webhook-url", metavar="URL", help="Register the webhook at this https://host:port."),
     setting("--webhook-service", metavar="NAME", help="Register the webhook behind this Service."),
     setting("--webhook-failure-policy", type=click.Choice(["Ignore", "Fail"]), default="Ignore"),

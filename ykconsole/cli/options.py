@@ -51,11 +51,18 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def http_url(text: str) -> str:
+def http_url(text: str, example: str = "http://yunikorn-service.yunikorn:9080") -> str:
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("give a scheme, host and port, such as http://yunikorn-service.yunikorn:9080")
+        raise ValueError(f"give a scheme, host and port, such as {example}")
     return text
+
+
+def prometheus_url(text: str) -> str:
+    parts = urlsplit(text)
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("give no user, password or query; a token goes in --prometheus-token-file")
+    return http_url(text, "http://prometheus-operated.monitoring:9090")
 
 
 def namespace_name(text: str) -> str:

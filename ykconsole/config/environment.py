@@ -20,6 +20,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     deployment: DeploymentSettings
     # Accept a cluster CA without key identifiers, as older EKS and GKE clusters have.
     relaxed_x509: bool = False
+    prometheus_url: str = ""
+    prometheus_ca_file: str = ""
 
     @property
     def has_cluster(self) -> bool:
@@ -42,6 +44,8 @@ def read_environment() -> Environment:
         in_cluster=os.environ.get("YKCONSOLE_IN_CLUSTER") == "true",
         relaxed_x509=os.environ.get("YKCONSOLE_RELAXED_X509") == "true",
         scheduler_url=os.environ.get("YKCONSOLE_SCHEDULER_URL", "").rstrip("/"),
+        prometheus_url=os.environ.get("YKCONSOLE_PROMETHEUS_URL", ""),
+        prometheus_ca_file=os.environ.get("YKCONSOLE_PROMETHEUS_CA_FILE", ""),
         deployment=DeploymentSettings(
             namespace=os.environ.get("YKCONSOLE_NAMESPACE") or defaults.namespace,
             yunikorn_namespace=os.environ.get("YKCONSOLE_YUNIKORN_NAMESPACE") or defaults.yunikorn_namespace,

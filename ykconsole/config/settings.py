@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "ykconsole.dashboard",
     "ykconsole.changes",
     "ykconsole.explain",
+    "ykconsole.advice",
     "ykconsole.delivery",
     "ykconsole.workloads",
     "ykconsole.policy",

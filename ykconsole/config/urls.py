@@ -5,7 +5,7 @@ API routes are named `api:<name>`.
 
 from django.urls import include, path
 
-APPS_WITH_API = ["dashboard", "changes", "explain", "delivery", "workloads", "policy", "accounts"]
+APPS_WITH_API = ["dashboard", "changes", "explain", "advice", "delivery", "workloads", "policy", "accounts"]
 
 api = [path("", include(f"ykconsole.{app}.api.urls")) for app in APPS_WITH_API]
 urlpatterns = [

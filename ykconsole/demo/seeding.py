@@ -9,6 +9,7 @@ from ykconsole.accounts.roles import Actor, Role
 from ykconsole.changes import lifecycle, publishing
 from ykconsole.demo.cluster import sample_policy
 from ykconsole.demo.mirror import seed_mirror
+from ykconsole.demo.real_use import seed_real_use
 from ykconsole.engine.policy.document import NamespacePatternSpec, Policy, Routing
 from ykconsole.engine.queues.model import SchedulerConfig
 from ykconsole.policy import draft
@@ -27,6 +28,7 @@ def seed() -> None:
         if not newest_revision() and not Change.objects.exists():
             _write_history(sample_policy())
     seed_mirror()
+    seed_real_use()
 
 
 def _write_history(final: Policy) -> None:

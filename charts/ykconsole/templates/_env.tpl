@@ -36,6 +36,7 @@ one wins. A value is text, a number, a boolean, or the body of a valueFrom.
 {{- $yunikorn := $root.Values.yunikorn }}
 {{- $url := $yunikorn.url | default (printf "http://yunikorn-service.%s.svc:9080" $yunikorn.namespace) }}
 {{- $env := dict "YKCONSOLE_SCHEDULER_URL" $url }}
+{{- with ($root.Values.prometheus).url }}{{ $_ := set $env "YKCONSOLE_PROMETHEUS_URL" . }}{{ end }}
 {{- range $key, $value := $root.Values.history }}
 {{- $_ := set $env (get (dict "days" "YKCONSOLE_HISTORY_DAYS" "megabytes" "YKCONSOLE_HISTORY_MB") $key) $value }}
 {{- end }}

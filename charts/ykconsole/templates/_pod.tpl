@@ -150,11 +150,20 @@ securityContext: {{ mergeOverwrite $context (.root.Values.containerSecurityConte
 
 {{/* Takes the root context. This container runs in the console's pod, or in a pod of its own. */}}
 {{- define "ykconsole.workerContainer" -}}
-{{- $worker := dict "root" . "component" "worker" "values" .Values.worker -}}
+{{- $worker := dict "root" . "component" "worker" "values" .Values.worker }}
+{{- $prometheus := dict }}
+{{- with .Values.prometheus }}
+{{- if and (.token).secret .tokenFile }}{{ fail "Set prometheus.token.secret or prometheus.tokenFile, not both." }}{{ end }}
+{{- if (.token).secret }}
+{{- $_ := set $prometheus "YKCONSOLE_PROMETHEUS_TOKEN" (dict "secretKeyRef" (dict "name" .token.secret "key" .token.key)) }}
+{{- end }}
+{{- with .tokenFile }}{{ $_ := set $prometheus "YKCONSOLE_PROMETHEUS_TOKEN_FILE" . }}{{ end }}
+{{- with .caFile }}{{ $_ := set $prometheus "YKCONSOLE_PROMETHEUS_CA_FILE" . }}{{ end }}
+{{- end -}}
 - name: worker
   command: [ykconsole, worker{{ if include "ykconsole.external" . }}, --no-beat{{ end }}]
   {{- include "ykconsole.containerSettings" $worker | nindent 2 }}
-  env: {{- include "ykconsole.databaseEnv" (list . .Values.worker.env) | indent 4 }}
+  env: {{- include "ykconsole.databaseEnv" (list . $prometheus .Values.worker.env) | indent 4 }}
   {{- /*
   It also fails while the worker waits for a long migration. Restarts over ten minutes apart never lead to a
   back-off, which would outlast the wait.

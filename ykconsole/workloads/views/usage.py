@@ -25,7 +25,10 @@ class QueueUsageListView(TableView):
     template_name = "workloads/usage.html"
     title = "Usage"
     intro = "What each queue holds against its guarantee and maximum. Open one to see it over time."
-    actions = [Action("Usage report", reverse_lazy("workloads:report"), "calendar-range", role="viewer")]
+    actions = [
+        Action("Advice", reverse_lazy("advice:advice"), "lightbulb", role="viewer", primary=False),
+        Action("Usage report", reverse_lazy("workloads:report"), "calendar-range", role="viewer"),
+    ]
     search_fields = ["path"]
     filterset_class = filtersets.QueueUsageFilterSet
     refresh_seconds = 10
@@ -93,6 +96,7 @@ class FreedRequestsListView(TableView):
     parent = ("workloads:usage", "Usage")
     empty_title = "No live pod has been overridden"
     empty_text = "Overrides apply to pods created after they are published, and not in audit mode."
+    actions = [Action("Harm", reverse_lazy("advice:harm"), "heart-pulse", role="viewer")]
     columns = tables.FREED_REQUESTS_COLUMNS
 
     def get_rows(self) -> list[dict[str, Any]]:

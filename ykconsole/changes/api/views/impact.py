@@ -61,6 +61,7 @@ def _summary_response(
             *check_critical_pods(published, candidate).warnings,
             *risk_warnings(impact.risks),
             *drift_warnings(adopted),
+            *(Problem("spec.overrides", text, "warning") for text in result.shortfalls),
         ],
         total=impact.total,
         applications=impact.applications,

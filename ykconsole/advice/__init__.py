@@ -1,0 +1,1 @@
+"""Real use from Prometheus, the advice that it supports, and the harm that overrides do."""

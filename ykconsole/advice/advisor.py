@@ -1,0 +1,119 @@
+"""Advice under the published policy, the change that tries it, and the impact's warnings."""
+
+import statistics
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from django.http import Http404
+from msgspec.structs import replace
+
+from ykconsole.accounts.roles import Actor
+from ykconsole.advice.evidence import Scope, read_rows
+from ykconsole.common import html
+from ykconsole.common.errors import Conflict
+from ykconsole.delivery.status import live_deployment
+from ykconsole.engine.admission.compiled_policy import CompiledPolicy
+from ykconsole.engine.advice.advising import Advice, GroupDay, Reach, advise, with_trial
+from ykconsole.engine.advice.shortfalls import find_shortfalls
+from ykconsole.engine.forecast.impact.result import Impact
+from ykconsole.engine.k8s.resources import Resource
+from ykconsole.engine.policy.document import OverrideSpec, Policy
+from ykconsole.engine.queues.amounts import VCORE
+from ykconsole.policy.draft import Draft, locked, open_draft, replace_draft
+from ykconsole.policy.published import published_policy
+from ykconsole.workloads import mirror
+from ykconsole.workloads.models import Node
+
+SUBJECTS = ("namespace", "override")
+# For a mirror without nodes. A small node pools few pods, so this errs on the safe side.
+SMALL_NODE = {VCORE: 4000, "memory": 16 << 30}
+MAX_WARNINGS = 10
+
+
+def reach_of(policy: Policy, namespaces: Scope) -> Reach:
+    # An override that selects everything shows which namespaces are exempt from all.
+    probe = OverrideSpec(name="", priority=10**7)
+    deployment = replace(live_deployment(), overrides_yield_to="")
+    compiled = CompiledPolicy(
+        replace(policy, overrides=(*policy.overrides, probe), scheduler=None), 0, deployment
+    )
+    selecting = {
+        name: compiled.for_namespace(info).overrides for name, info in mirror.namespaces(namespaces).items()
+    }
+    return Reach(policy, {name: names[:-1] for name, names in selecting.items() if names})
+
+
+class Advisor:
+    """Advises from the use of these namespaces only."""
+
+    def __init__(self, namespaces: Scope, policy: Policy | None = None) -> None:
+        self.reach = reach_of(policy or published_policy(), namespaces)
+        self._rows = read_rows(namespaces)
+
+    @cached_property
+    def _node_size(self) -> dict[Resource, float]:
+        nodes = list(Node.objects.values_list("allocatable", flat=True))
+        cpu, memory = (
+            statistics.median_low([node[name] for node in nodes if node.get(name)] or [size])
+            for name, size in SMALL_NODE.items()
+        )
+        return {"cpu": cpu, "memory": memory}
+
+    def _rows_of(self, namespaces: Collection[str]) -> list[GroupDay]:
+        return [row for name in namespaces for row in self._rows.get(name, ())]
+
+    def for_namespaces(self, name: str, namespaces: Collection[str]) -> tuple[OverrideSpec, Advice]:
+        """Return one new override for all of these namespaces, and its advice."""
+        reachable = [each for each in namespaces if not self.reach.is_exempt(each)]
+        override = self.reach.override_for(name, reachable)
+        if not reachable:
+            return override, Advice(name, 0, reason="No override can apply here.")
+        return override, advise(override, self.reach, self._rows_of(reachable), self._node_size)
+
+    def for_subject(self, by: str, name: str) -> tuple[OverrideSpec, Advice]:
+        if name not in (self._rows if by == "namespace" else self.reach.overrides):
+            raise Http404(f"There is no advice for a {by} of that name.")
+        if by == "namespace":
+            return self.for_namespaces(name, [name])
+        override = self.reach.overrides[name]
+        rows = self._rows_of(self.reach.namespaces(override))
+        return override, advise(override, self.reach, rows, self._node_size)
+
+    def all(self, by: str) -> list[Advice]:
+        """Return the advice for every namespace or override, with the most CPU freed first."""
+        names = self._rows if by == "namespace" else self.reach.overrides
+        found = [self.for_subject(by, name)[1] for name in names]
+        return sorted(found, key=lambda each: (not each.cpu, -each.cpu.freed if each.cpu else 0, each.name))
+
+
+def try_advice(actor: Actor, namespaces: Scope, by: str, name: str) -> tuple[Draft, OverrideSpec]:
+    """Put the advice into the actor's change, in audit mode. Return the draft and the override."""
+    override, advice = Advisor(namespaces, open_draft(actor).policy).for_subject(by, name)
+    if not advice.cpu and not advice.memory:
+        raise Conflict(f"There is no advice to try. {advice.reason}")
+    with locked():
+        draft = open_draft(actor)
+        policy, trial = with_trial(draft.policy, override, advice)
+        draft = replace_draft(draft, policy)
+    return draft, next(each for each in draft.policy.overrides if each.name == trial)
+
+
+def shortfall_warnings(impact: Impact) -> list[str]:
+    """Return where the change makes pods request less than they use, or would once it is enforced."""
+    rows = read_rows({change.namespace for change in (*impact.resized, *impact.audited)})
+    warnings = []
+    for changes, condition in (impact.resized, ""), (impact.audited, ", once enforced,"):
+        for found in find_shortfalls(changes, rows) if rows else ():
+            unit = VCORE if found.resource == "cpu" else found.resource
+            cause = f"Override {found.override}{condition}" if found.override else "The change"
+            warnings.append(
+                f"{cause} makes {html.format_count(found.pods, 'pod')} in {found.namespace} request "
+                f"{html.amount(unit, found.requested)} of {'CPU' if unit == VCORE else unit}, but they use "
+                f"about {html.amount(unit, found.used)} ({html.format_count(found.days, 'day')} of evidence)"
+            )
+    return _shortened(warnings)
+
+
+def _shortened(warnings: Sequence[str]) -> list[str]:
+    more = len(warnings) - MAX_WARNINGS
+    return [*warnings[:MAX_WARNINGS], *[f"{more:,} more requests would be below real use"] * (more > 0)]

@@ -1,0 +1,1 @@
+"""The REST API for real use, advice and harm."""

@@ -1,0 +1,115 @@
+"""Reads the summaries. Every page, call and warning gets them from `read_rows`."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import date, timedelta
+from typing import Any, Literal
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.utils import timezone
+from msgspec import Struct
+
+from ykconsole.advice.models import Day, GroupSummary
+from ykconsole.engine.advice.advising import GroupDay, whole_days
+from ykconsole.engine.advice.rule import MAX_DAYS
+from ykconsole.engine.advice.summaries import Group
+from ykconsole.engine.k8s.resources import RESOURCES
+
+# The namespaces that a caller may see or asks about. None is all of them.
+Scope = Collection[str] | None
+
+MAX_NAMES_IN_QUERY = 500
+GROUPINGS = ("namespace", "queue")
+
+
+def scope_of(request: HttpRequest) -> Scope:
+    """Return the namespaces whose use the caller may see. Every role sees all."""
+    return None
+
+
+def read_rows(namespaces: Scope, days: int = MAX_DAYS) -> dict[str, list[GroupDay]]:
+    """Return the summaries of the last days, by namespace."""
+    rows = GroupSummary.objects.filter(day__gte=timezone.now().date() - timedelta(days=days))
+    if namespaces is not None and len(namespaces) <= MAX_NAMES_IN_QUERY:
+        rows = rows.filter(namespace__in=namespaces)
+    wanted, found = None if namespaces is None else set(namespaces), defaultdict(list)
+    columns: Any = rows.values_list("day", "summary", *Group._fields)
+    for day, summary, *group in columns:
+        if wanted is None or group[0] in wanted:
+            found[group[0]].append(GroupDay(day, Group(*group), summary))
+    return dict(found)
+
+
+class MeanAmounts(Struct):
+    """Means over the days, in millicores or bytes. `original` is what was requested before any override."""
+
+    used: int
+    requested: int
+    original: int
+
+
+class RealUse(Struct):
+    name: str
+    days: int
+    cpu: MeanAmounts
+    memory: MeanAmounts
+
+
+def real_use(namespaces: Scope, by: str) -> list[RealUse]:
+    """Return a row for each namespace or queue that has a whole day, with the most CPU requested first."""
+    grouped, all_days = defaultdict(list), set()
+    for rows in read_rows(namespaces).values():
+        for row in rows:
+            grouped[getattr(row.group, by)].append(row)
+            all_days.add(row.day)
+    found = []
+    for name, rows in grouped.items():
+        if days := whole_days(rows):
+            # A day without its pods counts as no use. One on which they were not measured does not count.
+            count = len(days) + len(all_days - {row.day for row in rows})
+            totals = (
+                [
+                    sum(getattr(summary.of(resource), field) for day in days for summary in day)
+                    for field in MeanAmounts.__struct_fields__
+                ]
+                for resource in RESOURCES
+            )
+            means = (MeanAmounts(*(round(total / count) for total in each)) for each in totals)
+            found.append(RealUse(name, len(days), *means))
+    return sorted(found, key=lambda row: (-row.cpu.requested, row.name))
+
+
+class DayRead(Struct, rename="camel"):
+    """`measuredPods` is less than `pods` if they were a sample. `cause` says why the day is not whole."""
+
+    day: date
+    state: Literal["whole", "partial", "failed"]
+    cause: str
+    pods: int
+    measured_pods: int
+
+
+class PrometheusStatus(Struct):
+    """The days that advice can use, newest first."""
+
+    configured: bool
+    days: list[DayRead]
+
+    @property
+    def whole(self) -> list[DayRead]:
+        return [day for day in self.days if day.state == Day.WHOLE]
+
+    @property
+    def left_out(self) -> list[DayRead]:
+        return [day for day in self.days if day.state != Day.WHOLE]
+
+    @property
+    def is_failing(self) -> bool:
+        return any(day.state == Day.FAILED for day in self.days)
+
+
+def prometheus_status() -> PrometheusStatus:
+    recent = Day.objects.filter(day__gte=timezone.now().date() - timedelta(days=MAX_DAYS)).order_by("-day")
+    days = [DayRead(*row) for row in recent.values_list(*DayRead.__struct_fields__)]
+    return PrometheusStatus(bool(settings.ENVIRONMENT.prometheus_url or settings.DEMO), days)

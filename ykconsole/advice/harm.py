@@ -1,0 +1,164 @@
+"""What each override frees, beside how its pods fared under its present settings and before them.
+
+A pod keeps the sizes that it was created with. So it counts on one side only, for its whole life.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from django.db.models import Count, Q, Sum, Value
+from django.db.models.functions import Coalesce, Greatest
+from django.utils import timezone
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ykconsole.advice.advisor import reach_of
+from ykconsole.advice.evidence import Scope, read_rows
+from ykconsole.advice.models import KEPT_DAYS
+from ykconsole.common.fields import Epoch
+from ykconsole.engine.advice.advising import GroupDay, whole_days
+from ykconsole.engine.applications.outcomes import EVICTED
+from ykconsole.engine.k8s.selectors import Selector
+from ykconsole.engine.policy.document import OverrideSpec
+from ykconsole.policy.models import Revision
+from ykconsole.policy.published import published_policy
+from ykconsole.workloads.models import FREEING, Gap, Pod, PodRecord, Source
+
+WINDOW = timedelta(days=7)
+MIN_POD_DAYS = 1
+MAX_REVISIONS_READ = 100
+
+
+class Side(Struct, rename="camel"):
+    """The rates are for 1,000 pod-days, and null below one pod-day.
+
+    `throttledPercent` is the share of CPU periods in which a container was held back. It needs Prometheus.
+    """
+
+    pod_days: float
+    oom_kills: int
+    evictions: int
+    oom_kill_rate: float | None
+    eviction_rate: float | None
+    throttled_percent: float | None
+
+
+class Harm(Struct, rename="camel"):
+    """`revision` gave the override its settings. What is freed, in millicores and bytes, is of live pods."""
+
+    name: str
+    revision: int
+    since: datetime
+    pods: int
+    freed_cpu: int
+    freed_memory: int
+    before: Side
+    after: Side
+
+
+class HarmList:
+    """The enforced overrides. Each is worked out only when it is read, so a page costs what it shows."""
+
+    def __init__(self, namespaces: Scope) -> None:
+        self._namespaces, self._now = namespaces, timezone.now()
+        self._reach = reach_of(published_policy(), namespaces)
+        self.overrides = [
+            override
+            for override in self._reach.overrides.values()
+            if override.mode == "enforce" and (namespaces is None or self._reach.namespaces(override))
+        ]
+
+    def __len__(self) -> int:
+        return len(self.overrides)
+
+    def __iter__(self) -> Iterator[Harm]:
+        return map(self._harm_of, self.overrides)
+
+    def __getitem__(self, part: slice) -> list[Harm]:
+        return list(map(self._harm_of, self.overrides[part]))
+
+    @cached_property
+    def _revisions(self) -> dict[str, tuple[int, datetime]]:
+        """The revision since which each override has been as it is."""
+        found: dict[str, tuple[int, datetime]] = {}
+        unchanged = set(map(_effect_key, self.overrides))
+        for revision in Revision.objects.all()[:MAX_REVISIONS_READ]:
+            unchanged &= set(map(_effect_key, revision.policy.overrides))
+            if not unchanged:
+                break
+            found |= {name: (revision.number, revision.created_at) for name, _ in unchanged}
+        return found
+
+    @cached_property
+    def _rows(self) -> dict[str, list[GroupDay]]:
+        return read_rows(self._namespaces, KEPT_DAYS)
+
+    @cached_property
+    def _watched_since(self) -> float:
+        first = Gap.objects.filter(source=Source.PODS, start=None).first()
+        return first.end.timestamp() if first else 0.0
+
+    def _harm_of(self, override: OverrideSpec) -> Harm:
+        (number, since), name = self._revisions[override.name], override.name
+        namespaces, recently = self._reach.namespaces(override), max(since, self._now - WINDOW)
+        own = Q(override=name) & (Q() if self._namespaces is None else Q(namespace__in=self._namespaces))
+        earlier = own
+        if override.pod_selector == Selector():
+            # A deleted pod is kept only if it was YuniKorn's or overridden, so the live ones must match that.
+            earlier = Q(namespace__in=namespaces) & ~Q(override="", app_id="")
+            earlier &= ~Q(override__in=self._reach.ahead_of(override))
+        present = own & Q(revision__gte=number)
+        earlier &= Q(created_at__lt=since) & (Q(revision=None) | ~present)
+
+        rows = self._reach.evidence(
+            override, (row for each in namespaces for row in self._rows.get(each, ()))
+        )
+        rows_before = (row for row in rows if (since - WINDOW).date() <= row.day < since.date())
+        rows_after = (row for row in rows if row.group.override == name and row.day > recently.date())
+        live = Pod.objects.filter(FREEING, own).aggregate(
+            pods=Count("*"),
+            freed_cpu=Sum("freed_cpu", default=0),
+            freed_memory=Sum("freed_memory", default=0),
+        )
+        return Harm(
+            name=name,
+            revision=number,
+            since=since,
+            **{key: int(value) for key, value in live.items()},
+            before=self._side(earlier, since - WINDOW, rows_before),
+            after=self._side(present, self._now - WINDOW, rows_after),
+        )
+
+    def _side(self, pods: Q, alive_after: datetime, rows: Iterable[GroupDay]) -> Side:
+        pods &= Q(started_at__isnull=False, placeholder=False) & ~Q(ended_at__lte=alive_after)
+        # Kills from before the worker first ran are not known, so that time does not count either.
+        start = Greatest(Epoch("started_at"), Value(self._watched_since))
+        life = Greatest(Coalesce(Epoch("ended_at"), Value(self._now.timestamp())) - start, Value(0.0))
+        columns: dict[str, Any] = {
+            "seconds": Sum(life, default=0.0),
+            "kills": Sum("oom_kills", default=0),
+            "evictions": Count("uid", filter=Q(end_reason=EVICTED)),
+        }
+        totals = [
+            Pod.objects.filter(pods).aggregate(**columns),
+            PodRecord.objects.filter(pods, gone_at__gt=alive_after).aggregate(**columns),
+        ]
+        seconds, kills, evictions = (sum(total[name] for total in totals) for name in columns)
+        days, summaries = seconds / 86400, [summary for day in whole_days(rows) for summary in day]
+        periods, throttled = sum(s.periods for s in summaries), sum(s.throttled_periods for s in summaries)
+        return Side(
+            round(days, 1),
+            kills,
+            evictions,
+            round(1000 * kills / days, 1) if days >= MIN_POD_DAYS else None,
+            round(1000 * evictions / days, 1) if days >= MIN_POD_DAYS else None,
+            round(100 * throttled / periods, 1) if periods else None,
+        )
+
+
+def _effect_key(override: OverrideSpec) -> tuple[str, bytes]:
+    effect = replace(override, description="", priority=0)
+    return override.name, msgspec.json.encode(effect, order="deterministic")

@@ -1,0 +1,148 @@
+"""A client for Prometheus's query API, and the queries for cAdvisor. Every call is bounded."""
+
+import re
+import ssl
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from msgspec import Struct
+
+from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY
+from ykconsole.engine.advice.summaries import PodUse
+from ykconsole.engine.k8s.resources import Resource
+
+TIMEOUT_SECONDS = 30
+MAX_REPLY_BYTES, MAX_SERIES = 32 * 2**20, 2000
+DAY_SECONDS = STEP_SECONDS * STEPS_PER_DAY
+
+# Prometheus 2 counts a sample at the very start of a range, and 3 does not. One second settles it for both.
+_USE_QUERIES: dict[Resource, str] = {
+    "cpu": f"1000 * rate(container_cpu_usage_seconds_total%s[{STEP_SECONDS + 1}s])",
+    "memory": f"max_over_time(container_memory_working_set_bytes%s[{STEP_SECONDS - 1}s])",
+}
+# Two scrapers of one node, or a restarted container, give several series for one container.
+_ONCE_EACH = "max by (pod, container) (%s)"
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
+
+
+class PrometheusError(Exception):
+    """Prometheus could not be reached, or its answer cannot be used."""
+
+
+class TooMuchData(PrometheusError):
+    """Prometheus works, but this query passes its limits or ours."""
+
+
+class _Series(Struct, gc=False):
+    metric: dict[str, str]
+    values: list[tuple[float, str]] = []
+
+
+class _Data(Struct):
+    result: list[_Series]
+
+
+class _Reply(Struct):
+    status: str
+    data: _Data | None = None
+    error: str = ""
+    warnings: list[str] = []
+    is_partial: bool = msgspec.field(default=False, name="isPartial")  # VictoriaMetrics
+
+
+class PrometheusClient:
+    def __init__(
+        self, url: str, token: str = "", ca_file: str = "", timeout: float = TIMEOUT_SECONDS
+    ) -> None:
+        self.url, self.timeout = url.rstrip("/"), timeout
+        if not re.fullmatch("[!-~]*", token):
+            raise PrometheusError("the token must be one line of ASCII, without spaces")
+        try:
+            context = ssl.create_default_context(cafile=ca_file) if ca_file else None
+        except OSError as error:
+            raise PrometheusError(f"the CA file {ca_file} cannot be used: {error}") from None
+        headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        self._http = urllib3.PoolManager(retries=False, headers=headers, ssl_context=context)
+
+    def read_day(self, namespace: str, pods: Collection[str], start: int) -> dict[str, PodUse]:
+        """Return what these pods used in the day from `start`, by name."""
+        found: dict[str, PodUse] = defaultdict(PodUse)
+        names = "|".join(name.replace(".", r"\.") for name in sorted(pods) if _NAME.fullmatch(name))
+        if not names or not _NAME.fullmatch(namespace):
+            return found
+        # The pod's own cgroup has no container name, and Docker's pause container is named POD.
+        selector = f'{{namespace="{namespace}",pod=~`{names}`,container!="",container!="POD"}}'
+        first, last = start + STEP_SECONDS, start + DAY_SECONDS
+        for resource, query in _USE_QUERIES.items():
+            for series in self._query(_ONCE_EACH % (query % selector), first, last):
+                by_container = found[series.metric.get("pod", "")].series.setdefault(resource, {})
+                by_container[series.metric.get("container", "")] = _steps(series, first)
+        for field in ("periods", "throttled_periods"):
+            increase = f"increase(container_cpu_cfs_{field}_total{selector}[{DAY_SECONDS}s])"
+            # Adding up by cgroup first keeps the periods of a container's earlier runs.
+            query = f"sum by (pod) (max by (pod, container, id) ({increase}))"
+            for series in self._query(query, last, last):
+                setattr(found[series.metric.get("pod", "")], field, _steps(series, last)[0] or 0)
+        return found
+
+    def _query(self, query: str, first: int, last: int) -> list[_Series]:
+        fields = {"query": query, "start": first, "end": last, "step": STEP_SECONDS}
+        limits = {"timeout": self.timeout, "limit": MAX_SERIES + 1}
+        status, body = self._post(fields | limits)
+        if 300 <= status < 400:
+            raise PrometheusError(f"HTTP {status}: a redirect is not followed, so give the final URL")
+        try:
+            reply = msgspec.json.decode(body, type=_Reply)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            hint = "check the token" if status in (401, 403) else "the reply is not from a query API"
+            raise PrometheusError(f"HTTP {status}: {hint}") from None
+        if status != 200 or reply.status != "success" or reply.data is None:
+            kind = TooMuchData if "too many samples" in reply.error else PrometheusError
+            raise kind(f"HTTP {status}: {reply.error[:200]!r}")
+        if len(reply.data.result) > MAX_SERIES:
+            raise TooMuchData(f"the reply has over {MAX_SERIES:,} series")
+        if reply.warnings or reply.is_partial:
+            raise PrometheusError(f"the reply may be partial: {'; '.join(reply.warnings)[:200]!r}")
+        return reply.data.result
+
+    def _post(self, fields: dict[str, object]) -> tuple[int, bytearray]:
+        # The socket's timeout stops a reply that sends nothing. The deadline stops one that is very slow.
+        deadline, body = time.monotonic() + 2 * self.timeout, bytearray()
+        try:
+            with self._http.request(
+                "POST",
+                f"{self.url}/api/v1/query_range",
+                body=urlencode(fields),
+                timeout=self.timeout,
+                redirect=False,  # the token must reach no other address
+                preload_content=False,
+            ) as response:
+                while chunk := response.read1(2**18):
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        raise TooMuchData(f"the reply is over {MAX_REPLY_BYTES >> 20} MiB")
+                    if time.monotonic() > deadline:
+                        raise PrometheusError(f"the reply took over {2 * self.timeout:g} s")
+                return response.status, body
+        except urllib3.exceptions.ReadTimeoutError as error:
+            raise PrometheusError(f"no reply in {self.timeout:g} s") from error
+        except urllib3.exceptions.HTTPError as error:
+            raise PrometheusError(f"cannot connect: {error.__cause__ or error}") from error
+
+
+def _steps(series: _Series, first: int) -> list[float | None]:
+    steps: list[float | None] = [None] * STEPS_PER_DAY
+    try:
+        for moment, text in series.values:
+            step, value = int(moment - first) // STEP_SECONDS, float(text)
+            # This also leaves out NaN, and values whose squares would overflow.
+            if 0 <= step < STEPS_PER_DAY and 0 <= value < 1e18:
+                steps[step] = value
+    except ValueError:
+        raise PrometheusError("the reply has a value that is not a number") from None
+    return steps

@@ -1,0 +1,1 @@
+"""Real use: its daily summaries, and the percentages that they support."""

@@ -1,0 +1,83 @@
+"""The percentage of their limits that some pods should request.
+
+A node is overloaded only when its pods *together* use more than it has. So a request has two parts:
+
+- What pods do together is reserved in full. Daily peaks coincide and growth lasts, so each pod gets the
+  busiest hour of its usual day, plus its growth.
+- What pods do apart mostly cancels out, so the margin belongs to the node. If its pods' variances add up to
+  V, it needs Z·√V. For any S, that is at most Z·V/2S + Z·S/2. This bound is a plain sum, so each pod can
+  pay its own part, whichever pods it meets: for its variance, and for its share of the node.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ykconsole.engine.advice.profiles import HOURS, STEPS_PER_HOUR, Profile
+
+MIN_DAYS, MAX_DAYS = 3, 14
+HORIZON_DAYS = 3  # how far a trend is followed
+ACCEPTED_OVERLOAD = 0.001  # of a full node's time
+_NORMAL = statistics.NormalDist()
+Z = _NORMAL.inv_cdf(1 - ACCEPTED_OVERLOAD)
+# S, as a share of the node. The bound holds for any value, and is tight where a node's use varies this much.
+NODE_DEVIATION = 0.025
+
+
+class Need(Struct, frozen=True):
+    """What some pods need, in shares of their limits."""
+
+    mean: float
+    busy: float  # in their busiest hour
+    needed: float
+    variance: float  # for each unit of limit, in nodes
+
+    @property
+    def percent(self) -> int:
+        """Rounding cancels out on a mixed node too, so it goes down if a node of only these pods allows."""
+        nearest = max(1, min(100, round(100 * self.needed)))
+        is_enough = nearest >= 100 * self.needed or self.overload(nearest / 100) <= ACCEPTED_OVERLOAD
+        return nearest if is_enough else nearest + 1
+
+    def overload(self, share: float) -> float:
+        """Return the chance that a node full of them is overloaded in that hour, if they request `share`."""
+        if share >= 1:
+            return 0
+        deviation = math.sqrt(self.variance * share)
+        return _NORMAL.cdf((self.busy - share) / deviation) if deviation else float(share < self.busy)
+
+
+def need_of(days: Sequence[Profile], node_size: float) -> Need:
+    """`days` are whole days, oldest first. `node_size` is in the profiles' unit."""
+    use = [sum(day.use[hour] for day in days) for hour in range(HOURS)]
+    limit = [sum(day.limit[hour] for day in days) for hour in range(HOURS)]
+    limits = sum(limit)
+    mean, usual_limit = sum(use) / limits, limits / sum(map(bool, limit))
+    # An hour with few pods counts for less, or one stray pod at night would set the size of all.
+    cycle = max((use[h] - mean * limit[h]) / max(limit[h], usual_limit) for h in range(HOURS) if limit[h])
+    busy = mean + cycle + _growth([day.mean_share for day in days], mean)
+
+    # How far an hour's share is from the usual one. These pods do that together, on any node that they share.
+    hours = [(h, day.use[h], day.limit[h]) for day in days for h in range(HOURS) if day.limit[h]]
+    swing = sum(size * (used / size - use[h] / limit[h]) ** 2 for h, used, size in hours) / limits
+    swing *= (len(days) + 1) / max(1, len(days) - 1)  # the usual hour is itself only an estimate
+    together = min(limits / len(hours) / STEPS_PER_HOUR, node_size / max(busy, 0.01))
+    variance = (sum(day.scatter for day in days) / limits + swing * together) / node_size
+
+    # A pod that fills much of a node has few to pool with, but needs no more than it would alone.
+    alone = max(max(day.peak for day in days) - busy, Z * math.sqrt(swing))
+    own_margin = min(Z * variance / (2 * NODE_DEVIATION), alone)
+    return Need(mean, busy, (busy + own_margin) / (1 - Z * NODE_DEVIATION / 2), variance)
+
+
+def _growth(daily: Sequence[float], mean: float) -> float:
+    """Return how far above `mean` use will be: as on the newest day, and further if it keeps rising."""
+    count, rise = len(daily), 0.0
+    if count > 2:
+        slope, start = statistics.linear_regression(range(count), daily)
+        misfit = sum((share - start - slope * day) ** 2 for day, share in enumerate(daily)) / (count - 2)
+        # Only the part of the slope that chance does not explain.
+        rise = max(0, slope - Z * math.sqrt(12 * misfit / (count**3 - count)))
+    return max(0, daily[-1] + rise * HORIZON_DAYS - mean)

@@ -1,0 +1,60 @@
+"""Finds where a change would make pods request less than they really use."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ykconsole.engine.advice.advising import GroupDay, profiles_of, whole_days
+from ykconsole.engine.advice.profiles import STEPS_PER_DAY
+from ykconsole.engine.advice.rule import need_of
+from ykconsole.engine.advice.summaries import Summary
+from ykconsole.engine.forecast.impact.report import PodChange
+from ykconsole.engine.k8s.resources import RESOURCES, Resource
+
+
+class Shortfall(NamedTuple):
+    """The amounts are totals for the pods whose request falls."""
+
+    namespace: str
+    override: str
+    resource: Resource
+    pods: int
+    requested: int
+    used: int
+    days: int
+
+
+def find_shortfalls(
+    changes: Iterable[PodChange], rows: Mapping[str, Sequence[GroupDay]]
+) -> Iterator[Shortfall]:
+    """`rows` are by namespace. A summary has no single pods, so each counts as typical of its group."""
+    grouped = defaultdict(list)
+    for change in changes:
+        grouped[change.namespace, change.override].append(change)
+    for (namespace, override), pods in sorted(grouped.items()):
+        resizable = [row for row in rows.get(namespace, ()) if row.group.kind != "skipped"]
+        days = whole_days(row for row in resizable if row.group.override == override) or whole_days(resizable)
+        for resource in RESOURCES if days else ():
+            of_limit, of_request = _shares_used(days, resource)
+            count, requested, used = 0, 0, 0.0
+            for pod in pods:
+                before, after = getattr(pod.before, resource), getattr(pod.after, resource)
+                if after < before:
+                    limit = getattr(pod.before, f"{resource}_limit")
+                    count, requested = count + 1, requested + after
+                    used += of_limit * limit if limit else of_request * before
+            if requested < round(used):
+                yield Shortfall(namespace, override, resource, count, requested, round(used), len(days))
+
+
+def _shares_used(days: Sequence[Sequence[Summary]], resource: Resource) -> tuple[float, float]:
+    """Return the share of its limit that a pod uses when busy, and of its request if it has no limit."""
+    profiles = profiles_of(days, resource)
+    amounts = [summary.of(resource) for day in days for summary in day]
+    used = sum(each.used for each in amounts) - sum(sum(day.use) for day in profiles) / STEPS_PER_DAY
+    requested = sum(each.requested for each in amounts)
+    unlimited = requested - sum(day.request for day in profiles) / STEPS_PER_DAY
+    return (
+        need_of(profiles, node_size=1).busy if profiles else 0,  # the node bears only on the margin
+        used / unlimited if unlimited > requested / 1000 else 0,  # anything less is rounding
+    )
