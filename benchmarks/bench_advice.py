@@ -47,7 +47,7 @@ def _against_target(resource, jobs, seed):
 
 
 def _on_parts(resource, jobs, seed):
-    """The same on other jobs and days. The target is not for these, but a rule that fits one file shows here."""
+    """The same on other jobs and days. These have no target, but show a rule that fits only one file."""
     shuffled, half, fewest = random.Random(seed).sample(jobs, len(jobs)), len(jobs) // 2, MIN_DAYS + TEST_DAYS
     parts = {
         "half the jobs": shuffled[half:],

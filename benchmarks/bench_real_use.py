@@ -20,7 +20,7 @@ from tests.support.product import Product
 from tests.support.prometheus import CPU, MEMORY, PERIODS, THROTTLED, Prometheus, counter, gauge
 from tests.support.services import Postgres
 
-PODS, NAMESPACES = 150_000, 500
+PODS, NAMESPACES = 150_000, 10_000
 SEED = """
 from ykconsole.demo.seeding import seed
 seed()
@@ -54,7 +54,8 @@ print(json.dumps([time.perf_counter() - began, read.pods, read.measured_pods]))
 """
 COPY_DAYS = """
 INSERT INTO advice_groupsummary (day, namespace, queue, override, kind, summary)
-SELECT day - age, namespace, queue, override, kind, summary FROM advice_groupsummary, generate_series(1, 13) age
+SELECT day - age, namespace, queue, override, kind, summary
+FROM advice_groupsummary, generate_series(1, 13) age
 """
 PAGES = ("/usage/advice/", "/usage/advice/?by=override", "/usage/real/", "/usage/harm/")
 
@@ -83,7 +84,7 @@ def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
             database.execute(COPY_DAYS)
         getter = page_getter(product)
         for path in PAGES:
-            yield Figure(f"{NAMESPACES} namespaces, 14 days: `{path}`", median_ms(getter(path), 3), "ms")
+            yield Figure(f"{NAMESPACES:,} namespaces, 14 days: `{path}`", median_ms(getter(path), 3), "ms")
 
 
 def _series(measured, start, rng):

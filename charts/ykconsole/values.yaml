@@ -26,10 +26,8 @@ yunikorn:
 # Where real use is read, for advice. It must hold cAdvisor's series. Empty means none.
 prometheus:
   url: ""
-  # A bearer token, from a Secret or from a file in the worker. Only the worker gets it.
-  token: {secret: "", key: token}
+  # The worker's paths of a bearer token and of a CA, such as /etc/ykconsole/token from `filesSecret`.
   tokenFile: ""
-  # The CA of its certificate, such as /etc/ykconsole/prometheus-ca.crt from `filesSecret`.
   caFile: ""
 
 webhook:

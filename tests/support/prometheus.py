@@ -12,7 +12,7 @@ PERIODS, THROTTLED = "container_cpu_cfs_periods_total", "container_cpu_cfs_throt
 
 
 def gauge(name, labels, start, values, interval=300):
-    """Return OpenMetrics lines. The first value is at the end of the first interval. None is a lost scrape."""
+    """Return OpenMetrics lines. Each value is at the end of its interval. None is a lost scrape."""
     series = name + "{" + ",".join(f'{key}="{value}"' for key, value in labels.items()) + "}"
     return "".join(
         f"{series} {value} {start + interval * step}\n"

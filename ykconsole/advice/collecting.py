@@ -10,7 +10,7 @@ from django.db.models import Q
 
 from ykconsole.advice.day_pods import pods_of, start_of
 from ykconsole.advice.models import KEPT_DAYS, Day, GroupSummary
-from ykconsole.clients.prometheus import PrometheusClient, PrometheusError, TooMuchData
+from ykconsole.clients.prometheus import MAX_SERIES, PrometheusClient, PrometheusError, TooMuchData
 from ykconsole.engine.advice.rule import MAX_DAYS
 from ykconsole.engine.advice.summaries import Group, PodDay, PodUse, Summariser, Summary, choose_pods
 from ykconsole.worker.periodic import stopping
@@ -79,17 +79,24 @@ def _read(client: PrometheusClient, attempt: Day) -> dict[Group, Summary]:
     chosen, summariser = choose_pods(pods, attempt.day.toordinal()), Summariser()
     attempt.pods, attempt.measured_pods, refusal = len(pods), len(chosen), ""
     start = int(start_of(attempt.day).timestamp())
-    for batch in _batches(chosen):
+    waiting = list(_batches(chosen))
+    while waiting:
+        batch = waiting.pop()
         if stopping.is_set():
             raise PrometheusError("the worker stopped while it was reading")
         if time.monotonic() > deadline:
             raise PrometheusError(f"the day took over {DEADLINE_SECONDS // 60} minutes to read")
         try:
-            use = client.read_day(batch[0].group.namespace, {pod.name for pod in batch}, start)
-        except TooMuchData as error:  # one namespace must not cost the others their day
+            use = client.read_day({(pod.group.namespace, pod.name) for pod in batch}, start)
+        except TooMuchData as error:
+            # One namespace must not cost the others their day.
+            parts = [list(part) for _, part in itertools.groupby(batch, lambda pod: pod.group.namespace)]
+            if len(parts) > 1:
+                waiting += parts
+                continue
             use, refusal = {}, f" ({error})"
         for pod in batch:
-            summariser.add(pod, use.get(pod.name) or PodUse())
+            summariser.add(pod, use.get((pod.group.namespace, pod.name)) or PodUse())
     if missing := summariser.missing_hours():
         attempt.cause = f"Prometheus lacks most pods' cAdvisor series in {len(missing)} of 24 hours{refusal}"
         # Late data, such as a remote store's, arrives within a day or so.
@@ -101,13 +108,14 @@ def _read(client: PrometheusClient, attempt: Day) -> dict[Group, Summary]:
 
 
 def _batches(pods: Iterable[PodDay]) -> Iterator[list[PodDay]]:
-    ordered = sorted(pods, key=lambda pod: (pod.group.namespace, pod.name))
-    for _, members in itertools.groupby(ordered, lambda pod: pod.group.namespace):
-        batch, containers = list[PodDay](), 0
-        for pod in members:
-            if batch and containers + pod.shape.containers > CONTAINERS_PER_QUERY:
-                yield batch
-                batch, containers = [], 0
-            batch.append(pod)
-            containers += pod.shape.containers
+    """Yield pods to ask for together. The reply stays small even if each name is in each namespace."""
+    batch, namespaces, containers = list[PodDay](), set[str](), 0
+    for pod in sorted(pods, key=lambda pod: (pod.group.namespace, pod.name)):
+        namespaces.add(pod.group.namespace)
+        containers += pod.shape.containers
+        if batch and (containers > CONTAINERS_PER_QUERY or containers * len(namespaces) > MAX_SERIES // 2):
+            yield batch
+            batch, namespaces, containers = [], {pod.group.namespace}, pod.shape.containers
+        batch.append(pod)
+    if batch:
         yield batch

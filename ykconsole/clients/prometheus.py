@@ -4,7 +4,7 @@ import re
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from urllib.parse import urlencode
 
 import msgspec
@@ -25,8 +25,10 @@ _USE_QUERIES: dict[Resource, str] = {
     "memory": f"max_over_time(container_memory_working_set_bytes%s[{STEP_SECONDS - 1}s])",
 }
 # Two scrapers of one node, or a restarted container, give several series for one container.
-_ONCE_EACH = "max by (pod, container) (%s)"
+_ONCE_EACH = "max by (namespace, pod, container) (%s)"
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
+
+PodName = tuple[str, str]  # with its namespace first
 
 
 class PrometheusError(Exception):
@@ -40,6 +42,10 @@ class TooMuchData(PrometheusError):
 class _Series(Struct, gc=False):
     metric: dict[str, str]
     values: list[tuple[float, str]] = []
+
+    @property
+    def pod(self) -> PodName:
+        return self.metric.get("namespace", ""), self.metric.get("pod", "")
 
 
 class _Data(Struct):
@@ -69,25 +75,28 @@ class PrometheusClient:
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._http = urllib3.PoolManager(retries=False, headers=headers, ssl_context=context)
 
-    def read_day(self, namespace: str, pods: Collection[str], start: int) -> dict[str, PodUse]:
-        """Return what these pods used in the day from `start`, by name."""
-        found: dict[str, PodUse] = defaultdict(PodUse)
-        names = "|".join(name.replace(".", r"\.") for name in sorted(pods) if _NAME.fullmatch(name))
-        if not names or not _NAME.fullmatch(namespace):
+    def read_day(self, pods: Collection[PodName], start: int) -> dict[PodName, PodUse]:
+        """Return what these pods used in the day from `start`.
+
+        The reply also has any pod with one of the names in another of the namespaces.
+        """
+        found: dict[PodName, PodUse] = defaultdict(PodUse)
+        namespaces, names = (_any_of(pod[part] for pod in pods) for part in (0, 1))
+        if not namespaces or not names:
             return found
         # The pod's own cgroup has no container name, and Docker's pause container is named POD.
-        selector = f'{{namespace="{namespace}",pod=~`{names}`,container!="",container!="POD"}}'
+        selector = f'{{namespace=~`{namespaces}`,pod=~`{names}`,container!="",container!="POD"}}'
         first, last = start + STEP_SECONDS, start + DAY_SECONDS
         for resource, query in _USE_QUERIES.items():
             for series in self._query(_ONCE_EACH % (query % selector), first, last):
-                by_container = found[series.metric.get("pod", "")].series.setdefault(resource, {})
+                by_container = found[series.pod].series.setdefault(resource, {})
                 by_container[series.metric.get("container", "")] = _steps(series, first)
         for field in ("periods", "throttled_periods"):
             increase = f"increase(container_cpu_cfs_{field}_total{selector}[{DAY_SECONDS}s])"
             # Adding up by cgroup first keeps the periods of a container's earlier runs.
-            query = f"sum by (pod) (max by (pod, container, id) ({increase}))"
+            query = f"sum by (namespace, pod) (max by (namespace, pod, container, id) ({increase}))"
             for series in self._query(query, last, last):
-                setattr(found[series.metric.get("pod", "")], field, _steps(series, last)[0] or 0)
+                setattr(found[series.pod], field, _steps(series, last)[0] or 0)
         return found
 
     def _query(self, query: str, first: int, last: int) -> list[_Series]:
@@ -133,6 +142,11 @@ class PrometheusClient:
             raise PrometheusError(f"no reply in {self.timeout:g} s") from error
         except urllib3.exceptions.HTTPError as error:
             raise PrometheusError(f"cannot connect: {error.__cause__ or error}") from error
+
+
+def _any_of(names: Iterable[str]) -> str:
+    """Return a pattern of plain choices, which Prometheus looks up without scanning its index."""
+    return "|".join(name.replace(".", r"\.") for name in sorted(set(names)) if _NAME.fullmatch(name))
 
 
 def _steps(series: _Series, first: int) -> list[float | None]:

@@ -153,10 +153,6 @@ securityContext: {{ mergeOverwrite $context (.root.Values.containerSecurityConte
 {{- $worker := dict "root" . "component" "worker" "values" .Values.worker }}
 {{- $prometheus := dict }}
 {{- with .Values.prometheus }}
-{{- if and (.token).secret .tokenFile }}{{ fail "Set prometheus.token.secret or prometheus.tokenFile, not both." }}{{ end }}
-{{- if (.token).secret }}
-{{- $_ := set $prometheus "YKCONSOLE_PROMETHEUS_TOKEN" (dict "secretKeyRef" (dict "name" .token.secret "key" .token.key)) }}
-{{- end }}
 {{- with .tokenFile }}{{ $_ := set $prometheus "YKCONSOLE_PROMETHEUS_TOKEN_FILE" . }}{{ end }}
 {{- with .caFile }}{{ $_ := set $prometheus "YKCONSOLE_PROMETHEUS_CA_FILE" . }}{{ end }}
 {{- end -}}

@@ -1,6 +1,7 @@
 """One day of use against limits, in about fifty numbers however many pods there are."""
 
 import operator
+import struct
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -11,16 +12,27 @@ STEPS_PER_DAY = STEPS_PER_HOUR * HOURS
 # Use in each step of a day, in millicores or bytes. None where nothing was measured.
 Series = Sequence[float | None]
 
+_HOURLY = struct.Struct(f"<{HOURS}f")
+
 
 class Profile(Struct, array_like=True, gc=False):
     """One resource of some pods on one day. All but `peak` are sums over the pods' measured steps."""
 
-    use: list[float]  # by hour
-    limit: list[float]  # by hour
+    # By hour. As lists of floats, two weeks of a large cluster would not fit in the console's memory.
+    packed_use: bytes
+    packed_limit: bytes
     request: float
     limit_squares: float
     scatter: float  # squared distance of each pod's use from its share of that hour's use
     peak: float  # the largest share of its limit that a pod used
+
+    @property
+    def use(self) -> tuple[float, ...]:
+        return _HOURLY.unpack(self.packed_use)
+
+    @property
+    def limit(self) -> tuple[float, ...]:
+        return _HOURLY.unpack(self.packed_limit)
 
     @property
     def mean_share(self) -> float:
@@ -55,8 +67,8 @@ class ProfileBuilder:
             share = self._use[hour] / limit if limit else 0
             scatter += share * (share * self._limit_squares[hour] - 2 * self._use_by_limit[hour])
         return Profile(
-            [_rounded(each) for each in self._use],
-            [_rounded(each) for each in self._limit],
+            _HOURLY.pack(*self._use),
+            _HOURLY.pack(*self._limit),
             *map(_rounded, (self._request, sum(self._limit_squares), max(0, scatter), self._peak)),
         )
 
@@ -72,8 +84,8 @@ def combine(profiles: Iterable[Profile]) -> Profile:
     if len(parts) == 1:
         return parts[0]
     whole = Profile(
-        list(map(sum, zip(*(part.use for part in parts), strict=True))),
-        list(map(sum, zip(*(part.limit for part in parts), strict=True))),
+        _HOURLY.pack(*map(sum, zip(*(part.use for part in parts), strict=True))),
+        _HOURLY.pack(*map(sum, zip(*(part.limit for part in parts), strict=True))),
         sum(part.request for part in parts),
         sum(part.limit_squares for part in parts),
         sum(part.scatter for part in parts),

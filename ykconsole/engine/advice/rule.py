@@ -51,8 +51,8 @@ class Need(Struct, frozen=True):
 
 def need_of(days: Sequence[Profile], node_size: float) -> Need:
     """`days` are whole days, oldest first. `node_size` is in the profiles' unit."""
-    use = [sum(day.use[hour] for day in days) for hour in range(HOURS)]
-    limit = [sum(day.limit[hour] for day in days) for hour in range(HOURS)]
+    use = list(map(sum, zip(*(day.use for day in days), strict=True)))
+    limit = list(map(sum, zip(*(day.limit for day in days), strict=True)))
     limits = sum(limit)
     mean, usual_limit = sum(use) / limits, limits / sum(map(bool, limit))
     # An hour with few pods counts for less, or one stray pod at night would set the size of all.
@@ -60,7 +60,7 @@ def need_of(days: Sequence[Profile], node_size: float) -> Need:
     busy = mean + cycle + _growth([day.mean_share for day in days], mean)
 
     # How far an hour's share is from the usual one. These pods do that together, on any node that they share.
-    hours = [(h, day.use[h], day.limit[h]) for day in days for h in range(HOURS) if day.limit[h]]
+    hours = [hour for day in days for hour in zip(range(HOURS), day.use, day.limit, strict=True) if hour[2]]
     swing = sum(size * (used / size - use[h] / limit[h]) ** 2 for h, used, size in hours) / limits
     swing *= (len(days) + 1) / max(1, len(days) - 1)  # the usual hour is itself only an estimate
     together = min(limits / len(hours) / STEPS_PER_HOUR, node_size / max(busy, 0.01))
