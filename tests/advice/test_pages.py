@@ -42,6 +42,7 @@ def test_the_api_and_csv_give_the_same_advice(sample, api_as, client_as):
     assert etl["cpu"]["meanPercent"] < etl["cpu"]["percent"] < etl["cpu"]["requestedPercent"]
     assert found["sandbox"]["reason"] == "Too little evidence: 2 of 3 whole days."
     assert found["kube-system"]["reason"] == "No override can apply here."
+    assert results(api_as("viewer"), "advice?name=etl") == {"etl": etl}
     csv = client_as("viewer").get("/usage/advice/?format=csv").getvalue().decode()
     assert f'"etl",{etl["cpu"]["percent"]},{etl["cpu"]["freed"]},{etl["memory"]["percent"]},' in csv
     use = results(api_as("viewer"), "usage/real")["etl"]["cpu"]

@@ -144,9 +144,11 @@ def test_an_absent_prometheus_is_shown_and_tried_again(pods, settings, client_as
     assert "Prometheus could not be read" in client_as("viewer").get("/usage/real/").text
 
 
-def test_a_day_that_the_mirror_missed_is_not_read(pods):
+def test_a_day_that_the_mirror_missed_is_left_out(prometheus, pods):
     Gap.objects.create(source=Source.PODS, start=None, end=start_of(DAYS[-1]) + timedelta(hours=3))
-    assert collecting.collect(pytest.fail, DAYS[-1], NOW).state == "partial"
+    for _ in DAYS:
+        collecting.collect_next(lambda: PrometheusClient(prometheus.url), NOW)
+    assert [(day.day, day.state) for day in Day.objects.all()] == [(DAYS[-1], "partial")]
 
 
 def test_old_summaries_are_dropped(sample):

@@ -74,7 +74,8 @@ def test_a_pod_that_fills_its_node_gets_its_own_peak():
     "other",
     [
         (pod("no-limits", [{"name": "main"}]), steady(main=5)),
-        (pod("gang", kind="skipped"), steady(main=0.9)),
+        (pod("gang", kind="gang"), steady(main=0.9)),
+        (pod("pod-level", kind="skipped"), steady(main=0.9)),
         (pod("sidecar", [LIMITED, {"name": "proxy"}]), steady(main=0.25, proxy=3)),
         (pod("guaranteed", kind="guaranteed"), steady(main=0.9)),
         (pod("picked-by-label", override="special"), steady(main=0.9)),

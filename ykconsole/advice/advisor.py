@@ -1,7 +1,9 @@
 """Advice under the published policy, the change that tries it, and the impact's warnings."""
 
+import itertools
 import statistics
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from django.http import Http404
@@ -15,6 +17,7 @@ from ykconsole.delivery.status import live_deployment
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.advice.advising import Advice, GroupDay, Reach, advise, with_trial
 from ykconsole.engine.advice.shortfalls import find_shortfalls
+from ykconsole.engine.forecast.impact.report import PodChange
 from ykconsole.engine.forecast.impact.result import Impact
 from ykconsole.engine.k8s.resources import Resource
 from ykconsole.engine.policy.document import OverrideSpec, Policy
@@ -23,11 +26,12 @@ from ykconsole.policy.draft import Draft, locked, open_draft, replace_draft
 from ykconsole.policy.published import published_policy
 from ykconsole.workloads import mirror
 from ykconsole.workloads.models import Node
+from ykconsole.workloads.observe.upsert import batched
 
 SUBJECTS = ("namespace", "override")
 # For a mirror without nodes. A small node pools few pods, so this errs on the safe side.
 SMALL_NODE = {VCORE: 4000, "memory": 16 << 30}
-MAX_WARNINGS = 10
+MAX_WARNINGS, WARNING_DAYS = 10, 7
 
 
 def reach_of(policy: Policy, namespaces: Scope) -> Reach:
@@ -100,20 +104,24 @@ def try_advice(actor: Actor, namespaces: Scope, by: str, name: str) -> tuple[Dra
 
 def shortfall_warnings(impact: Impact) -> list[str]:
     """Return where the change makes pods request less than they use, or would once it is enforced."""
-    rows = read_rows({change.namespace for change in (*impact.resized, *impact.audited)})
-    warnings = []
-    for changes, condition in (impact.resized, ""), (impact.audited, ", once enforced,"):
-        for found in find_shortfalls(changes, rows) if rows else ():
+    found = itertools.chain(_shortfalls(impact.resized, ""), _shortfalls(impact.audited, ", once enforced,"))
+    warnings = list(itertools.islice(found, MAX_WARNINGS + 1))
+    warnings[MAX_WARNINGS:] = ["More requests would be below real use"] * len(warnings[MAX_WARNINGS:])
+    return warnings
+
+
+def _shortfalls(changes: Iterable[PodChange], condition: str) -> Iterator[str]:
+    by_namespace = defaultdict(list)
+    for change in changes:
+        by_namespace[change.namespace].append(change)
+    # A few namespaces at a time, and the largest first, since only the first warnings are shown.
+    for names in batched(sorted(by_namespace, key=lambda name: -len(by_namespace[name]))):
+        rows = read_rows(names, WARNING_DAYS)
+        for found in find_shortfalls((change for name in rows for change in by_namespace[name]), rows):
             unit = VCORE if found.resource == "cpu" else found.resource
             cause = f"Override {found.override}{condition}" if found.override else "The change"
-            warnings.append(
+            yield (
                 f"{cause} makes {html.format_count(found.pods, 'pod')} in {found.namespace} request "
                 f"{html.amount(unit, found.requested)} of {'CPU' if unit == VCORE else unit}, but they use "
                 f"about {html.amount(unit, found.used)} ({html.format_count(found.days, 'day')} of evidence)"
             )
-    return _shortened(warnings)
-
-
-def _shortened(warnings: Sequence[str]) -> list[str]:
-    more = len(warnings) - MAX_WARNINGS
-    return [*warnings[:MAX_WARNINGS], *[f"{more:,} more requests would be below real use"] * (more > 0)]

@@ -32,20 +32,24 @@ def collect_next(connect: Callable[[], PrometheusClient], now: datetime) -> None
         return
     today = (min(now, watched_until) - SETTLING).date()
     settled = set(Day.objects.filter(Q(retry_at=None) | Q(retry_at__gt=now)).values_list("day", flat=True))
-    days = (today - timedelta(days=age) for age in range(1, MAX_DAYS + 1))
+    first_run = Gap.objects.filter(source=Source.PODS, start=None).values_list("end", flat=True).first()
+    oldest = min(MAX_DAYS, max(1, (today - first_run.date()).days)) if first_run else MAX_DAYS
+    days = (today - timedelta(days=age) for age in range(1, oldest + 1))
     if day := next((day for day in days if day not in settled), None):
         collect(connect, day, now)
 
 
 def collect(connect: Callable[[], PrometheusClient], day: date, now: datetime) -> Day:
     attempt, summaries = Day(day=day, state=Day.PARTIAL, read_at=now), dict[Group, Summary]()
-    if _mirror_missed(day):
-        attempt.cause = "ykconsole does not know all of that day's pods"
-    else:
-        try:
-            summaries = _read(connect(), attempt)
-        except PrometheusError as error:
-            attempt.state, attempt.cause, attempt.retry_at = Day.FAILED, str(error), now + RETRY_FAILED
+    try:
+        client = connect()
+        client.check()  # so that a wrong URL or token shows at once, and not after the first whole day
+        if _mirror_missed(day):
+            attempt.cause = "ykconsole does not know all of that day's pods"
+        else:
+            summaries = _read(client, attempt)
+    except PrometheusError as error:
+        attempt.state, attempt.cause, attempt.retry_at = Day.FAILED, str(error), now + RETRY_FAILED
     store_day(attempt, summaries)
     return attempt
 

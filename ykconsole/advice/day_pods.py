@@ -33,7 +33,8 @@ def pods_of(day: date) -> Iterator[PodDay]:
         last = int((ended_at - start).total_seconds() // STEP_SECONDS) if ended_at else STEPS_PER_DAY
         last = min(last, STEPS_PER_DAY)
         if first < last and not oversized and (shape := read_shape(spec, submitted)):
-            kind = "skipped" if not override and is_gang(annotations) else shape.kind
+            is_left_gang = not override and shape.kind != "skipped" and is_gang(annotations)
+            kind = "gang" if is_left_gang else shape.kind
             group = Group(namespace, queue, override, kind)
             yield PodDay(group, name, first, last, shape, (cpu, memory), (original_cpu, original_memory))
 

@@ -15,11 +15,11 @@ from ykconsole.engine.advice.advising import GroupDay, whole_days
 from ykconsole.engine.advice.rule import MAX_DAYS
 from ykconsole.engine.advice.summaries import Group
 from ykconsole.engine.k8s.resources import RESOURCES
+from ykconsole.workloads.observe.upsert import batched
 
 # The namespaces that a caller may see or asks about. None is all of them.
 Scope = Collection[str] | None
 
-MAX_NAMES_IN_QUERY = 500
 GROUPINGS = ("namespace", "queue")
 
 
@@ -28,15 +28,25 @@ def scope_of(request: HttpRequest) -> Scope:
     return None
 
 
+def narrowed(namespaces: Scope, text: str) -> Scope:
+    """Return those with this text in their name, so that a search does not work out all the others."""
+    if not text:
+        return namespaces
+    names = GroupSummary.objects.values_list("namespace", flat=True).distinct()
+    found = {name for name in names if text.lower() in name}
+    return found if namespaces is None else found.intersection(namespaces)
+
+
 def read_rows(namespaces: Scope, days: int = MAX_DAYS) -> dict[str, list[GroupDay]]:
     """Return the summaries of the last days, by namespace."""
     rows = GroupSummary.objects.filter(day__gte=timezone.now().date() - timedelta(days=days))
-    if namespaces is not None and len(namespaces) <= MAX_NAMES_IN_QUERY:
-        rows = rows.filter(namespace__in=namespaces)
-    wanted, found = None if namespaces is None else set(namespaces), defaultdict(list)
-    columns: Any = rows.values_list("day", "summary", *Group._fields)
-    for day, summary, *group in columns:
-        if wanted is None or group[0] in wanted:
+    parts = (
+        [rows] if namespaces is None else [rows.filter(namespace__in=each) for each in batched(namespaces)]
+    )
+    found = defaultdict(list)
+    for part in parts:
+        columns: Any = part.values_list("day", "summary", *Group._fields)
+        for day, summary, *group in columns.iterator():
             found[group[0]].append(GroupDay(day, Group(*group), summary))
     return dict(found)
 

@@ -93,10 +93,6 @@ class HarmList:
         return found
 
     @cached_property
-    def _rows(self) -> dict[str, list[GroupDay]]:
-        return read_rows(self._namespaces, KEPT_DAYS)
-
-    @cached_property
     def _watched_since(self) -> float:
         first = Gap.objects.filter(source=Source.PODS, start=None).first()
         return first.end.timestamp() if first else 0.0
@@ -113,9 +109,8 @@ class HarmList:
         present = own & Q(revision__gte=number)
         earlier &= Q(created_at__lt=since) & (Q(revision=None) | ~present)
 
-        rows = self._reach.evidence(
-            override, (row for each in namespaces for row in self._rows.get(each, ()))
-        )
+        stored = read_rows(namespaces, KEPT_DAYS).values()
+        rows = self._reach.evidence(override, (row for each in stored for row in each))
         rows_before = (row for row in rows if (since - WINDOW).date() <= row.day < since.date())
         rows_after = (row for row in rows if row.group.override == name and row.day > recently.date())
         live = Pod.objects.filter(FREEING, own).aggregate(

@@ -14,7 +14,15 @@ from django.views import View
 from ykconsole.accounts.roles import actor_of
 from ykconsole.advice import tables
 from ykconsole.advice.advisor import SUBJECTS, Advisor, try_advice
-from ykconsole.advice.evidence import GROUPINGS, RealUse, prometheus_status, real_use, scope_of
+from ykconsole.advice.evidence import (
+    GROUPINGS,
+    RealUse,
+    Scope,
+    narrowed,
+    prometheus_status,
+    real_use,
+    scope_of,
+)
 from ykconsole.advice.harm import HarmList
 from ykconsole.common.errors import RequestRefused
 from ykconsole.common.tables import Column
@@ -40,6 +48,10 @@ class EvidenceView(TableView):
             raise Http404(f"This page is by {' or '.join(self.groupings)}.")
         return by
 
+    def namespaces(self) -> Scope:
+        text = self.request.GET.get("q", "").strip() if self.by == "namespace" else ""
+        return narrowed(scope_of(self.request), text)
+
 
 class RealUseView(EvidenceView):
     title = "Real use"
@@ -49,7 +61,7 @@ class RealUseView(EvidenceView):
     search_fields = ["name"]
 
     def get_rows(self) -> list[RealUse]:
-        return real_use(scope_of(self.request), self.by)
+        return real_use(self.namespaces(), self.by)
 
     def get_columns(self) -> list[Column]:
         return tables.use_columns(self.by)
@@ -67,7 +79,7 @@ class AdviceView(EvidenceView):
     csv_columns = tables.ADVICE_CSV_COLUMNS
 
     def get_rows(self) -> list[Advice]:
-        return Advisor(scope_of(self.request)).all(self.by)
+        return Advisor(self.namespaces()).all(self.by)
 
     def get_columns(self) -> list[Column]:
         return tables.advice_columns(self.by, self._button)

@@ -75,6 +75,10 @@ class PrometheusClient:
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._http = urllib3.PoolManager(retries=False, headers=headers, ssl_context=context)
 
+    def check(self) -> None:
+        """Raise unless it answers a query."""
+        self._query("vector(1)", 0, 0)
+
     def read_day(self, pods: Collection[PodName], start: int) -> dict[PodName, PodUse]:
         """Return what these pods used in the day from `start`.
 

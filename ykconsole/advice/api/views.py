@@ -8,7 +8,14 @@ from rest_framework.views import APIView
 from ykconsole.accounts.roles import actor_of
 from ykconsole.advice.advisor import Advisor, try_advice
 from ykconsole.advice.api.schemas import AdviceQuery, AdviceSubject, RealUseQuery, Trial
-from ykconsole.advice.evidence import PrometheusStatus, RealUse, prometheus_status, real_use, scope_of
+from ykconsole.advice.evidence import (
+    PrometheusStatus,
+    RealUse,
+    narrowed,
+    prometheus_status,
+    real_use,
+    scope_of,
+)
 from ykconsole.advice.harm import Harm, HarmList
 from ykconsole.common.api.openapi import page_schema_of, schema_of
 from ykconsole.common.api.pagination import paginated_response
@@ -47,7 +54,8 @@ class AdviceApiView(APIView):
     @extend_schema(operation_id="advice_list", responses=page_schema_of(Advice))
     def get(self, request: Request) -> Response:
         query = validated_query(request)
-        found = Advisor(scope_of(request)).all(query["by"])
+        namespaces = narrowed(scope_of(request), query["name"] if query["by"] == "namespace" else "")
+        found = Advisor(namespaces).all(query["by"])
         return paginated_response(request, [each for each in found if query["name"] in ("", each.name)])
 
 

@@ -31,7 +31,7 @@ def find_shortfalls(
     grouped = defaultdict(list)
     for change in changes:
         grouped[change.namespace, change.override].append(change)
-    for (namespace, override), pods in sorted(grouped.items()):
+    for (namespace, override), pods in sorted(grouped.items(), key=lambda item: (-len(item[1]), item[0])):
         resizable = [row for row in rows.get(namespace, ()) if row.group.kind != "skipped"]
         days = whole_days(row for row in resizable if row.group.override == override) or whole_days(resizable)
         for resource in RESOURCES if days else ():

@@ -29,8 +29,8 @@ from ykconsole.engine.k8s.resources import (
 MAX_MEASURED_PODS, MAX_GROUPS = 10_000, 2000
 MIN_COVERAGE, MIN_HOURLY_COVERAGE = 0.8, 0.5
 
-# "skipped" is a pod from which no override would free anything.
-Kind = Literal["plain", "guaranteed", "skipped"]
+# "gang" is a member that no override resized. From a "skipped" pod, no override would free anything.
+Kind = Literal["plain", "guaranteed", "gang", "skipped"]
 
 
 class Group(NamedTuple):
