@@ -11,7 +11,8 @@ import msgspec
 import pytest
 import requests
 
-from tests.support.processes import free_port, program
+from tests.support.processes import eventually, free_port, program
+from tests.support.product import Product
 from tests.support.prometheus import CPU, MEMORY, PERIODS, THROTTLED, Prometheus, counter, gauge
 from ykconsole.advice import collecting, tasks
 from ykconsole.advice.advisor import Advisor
@@ -236,3 +237,24 @@ def test_a_private_ca_is_trusted_only_when_given(tmp_path):
         assert PODS[0] in PrometheusClient(url, ca_file=str(certificate)).read_day(PODS, START)
         with pytest.raises(PrometheusError, match="certificate verify failed"):
             PrometheusClient(url).read_day(PODS, START)
+
+
+def test_the_worker_takes_the_options_and_a_refusal_harms_nothing_else(faulty, kube, tmp_path):
+    faulty.reply = 401, b"Unauthorized"
+    (token := tmp_path / "token").write_text("secret\n")
+    with Product(tmp_path / "product", kube, register=False) as product:
+        refused = product.run("worker", "--prometheus-url", "http://a:b@127.0.0.1:1", status=2)
+        assert "no user, password" in refused.stderr
+        # A day is due once the mirror has been read. Starting again then saves waiting for the next period.
+        first = product.start("up")
+        eventually(
+            lambda: [
+                s for s in product.call("GET", "sources")["results"] if s["name"] == "pods" and s["freshAt"]
+            ]
+        )
+        first.stop()
+        product.start("up", "--prometheus-url", faulty.url, "--prometheus-token-file", token)
+        (day,) = eventually(lambda: product.call("GET", "usage/prometheus")["days"], timeout=120)
+        assert (day["state"], day["cause"]) == ("failed", "HTTP 401: check the token")
+        assert faulty.seen[0][1] == "Bearer secret"
+        assert product.http.get(f"{product.url}/readyz").ok
