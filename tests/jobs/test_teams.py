@@ -70,7 +70,7 @@ def run_the_story(kube, folder, open_page, provider, name, scheduler=None):
         assert_accessible(lead)
         lead.get_by_role("button", name="Publish").click()
         expect(lead.get_by_text("Published revision 3")).to_be_visible()
-        (sibling,) = product.call("GET", "queues", path="root.sibling")["results"]
+        (sibling,) = product.call("GET", "queues", q="sibling")["results"]
         assert lead.request.get(f"/queues/{sibling['id']}/").status == 404
         product.wait_for("loaded", target="policy")
         product.wait_for(state, target="queues")

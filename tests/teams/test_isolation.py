@@ -128,7 +128,7 @@ def test_no_route_shows_a_name_of_another_team(who):
                 *((method, path) for method in ("POST", "PUT", "PATCH", "DELETE")),
             ):
                 status, text = send(client, method, url)
-                assert status < 500 and (route in OPEN or status == 403), f"{method} {url}"
+                assert status < 500 if route in OPEN else status == 403, f"{method} {url}"
                 assert SECRET not in text.replace(path, ""), f"{method} {url}"
                 answered |= {route} if status < 400 else set()
     expected = declared.MEMBERS_READ | (declared.LEADS_WRITE if is_lead else set())
