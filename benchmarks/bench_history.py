@@ -74,7 +74,7 @@ def _copy(database: Any, table: str, sample: str, numbers: str, run: str, age: s
         database.execute(definition)
 
 
-def _fill(database: Any) -> None:
+def fill(database: Any) -> None:
     runs, live_runs = RECORDS // 3, LIVE_PODS // 3
     database.execute("SET maintenance_work_mem = '1GB'; SET synchronous_commit = off")
     past = f"interval '11 min' - interval '30 days' * (1 - run::float / {runs})"
@@ -94,13 +94,13 @@ def _fill(database: Any) -> None:
         ("user", _USER, USERS),
     ):
         rows = f"FROM generate_series(730, 0, -1) age, generate_series(0, {count - 1}) run"
-        keys = f"'{by}', current_date - age, {name}"
+        keys = f"'{by}', current_date - age, {name}, {_NAMESPACE}"
         database.execute(
-            f"INSERT INTO workloads_dailyusage (by, day, name, resource, seconds) "
+            f"INSERT INTO workloads_dailyusage (by, day, name, namespace, resource, seconds) "
             f"SELECT {keys}, kind, 1e9 {rows}, unnest(ARRAY['vcore', 'memory']) kind ORDER BY age DESC"
         )
         database.execute(
-            "INSERT INTO workloads_dailywaits (by, day, name, count, total_seconds, longest_seconds) "
+            "INSERT INTO workloads_dailywaits (by, day, name, namespace, count, total_seconds, longest_seconds) "
             f"SELECT {keys}, 200, 1000, 60 {rows} ORDER BY age DESC"
         )
     database.execute("VACUUM ANALYZE")
@@ -111,7 +111,7 @@ def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
         product.start("console")
         subprocess.run([sys.executable, "-c", SEED], env=product.environment(), check=True)
         with psycopg.connect(url, autocommit=True) as database:
-            _fill(database)
+            fill(database)
             for figure in measure(product, database):
                 name = f"{RECORDS:,} deleted and {LIVE_PODS:,} live pods: {figure.name}"
                 yield Figure(name, figure.value, figure.unit, figure.at_most)

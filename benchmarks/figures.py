@@ -40,12 +40,14 @@ def percentile(values: Sequence[float], percent: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
 
 
-def page_getter(product: Product) -> Callable[[str], Callable[[], str]]:
-    """Sign in as a new admin. The result takes the path of a page or of the API, and returns a job."""
+def page_getter(
+    product: Product, user: str = "admin", role: str = "admin"
+) -> Callable[[str], Callable[[], str]]:
+    """Sign in as a new user. The result takes the path of a page or of the API, and returns a job."""
     password, url = "only-for-this-benchmark", f"{product.url}/sign-in/"
-    product.call("POST", "users", {"username": "admin", "role": "admin", "password": password})
+    product.call("POST", "users", {"username": user, "role": role, "password": password})
     token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', product.http.get(url).text)[0]
-    product.http.post(url, {"login": "admin", "password": password, "csrfmiddlewaretoken": token})
+    product.http.post(url, {"login": user, "password": password, "csrfmiddlewaretoken": token})
 
     def get(path: str) -> str:
         by_token = path.startswith(("/api/", "/metrics"))

@@ -1,5 +1,6 @@
 """Every route and method as a member and as a lead, looking for another team's names."""
 
+import html
 import json
 import re
 
@@ -25,26 +26,27 @@ PUBLIC = (
 )
 # To open one of these, make its view start from `visible` or `Draft.shows`, and list it in accounts/teams.py.
 CLOSED = """
-    accounts:audit accounts:user accounts:user-add accounts:user-delete accounts:users api:adopt-cluster
-    api:approval api:auditentry-list api:change-approve api:change-detail api:change-list api:change-resolve
+    accounts:audit accounts:user accounts:user-add accounts:user-delete accounts:users advice:advice
+    advice:harm advice:try advice:use api:adopt-cluster api:advice api:advice-try api:approval
+    api:auditentry-list api:change-approve api:change-detail api:change-list api:change-resolve
     api:change-take-over api:draft-impact api:draft-impact-list api:drift api:explain-case api:export
-    api:file-diff api:file-impact api:file-impact-list api:namespace-pattern-detail
+    api:file-diff api:file-impact api:file-impact-list api:harm api:namespace-pattern-detail
     api:namespace-pattern-list api:nodes api:partition-detail api:partition-list
     api:partition-parentqueue-preset api:placement-rule-detail api:placement-rule-list api:policy
-    api:revision-detail api:revision-diff api:revision-states api:rollback-impact api:rollback-impact-list
-    api:scheduler api:set-aside api:settings api:sources api:status api:user-detail api:user-list
-    api:user-reset-password changes:add changes:approval changes:approve changes:blacklist-critical
-    changes:draft-diff changes:draft-impact changes:draft-list changes:list changes:resolve changes:review
-    changes:revision changes:revision-delivery changes:revision-diff changes:revision-file changes:revisions
-    changes:rollback changes:rollback-impact changes:rollback-list changes:skip-guaranteed changes:take-over
-    changes:title delivery:adopt-cluster delivery:drift delivery:status explain:namespace explain:namespaces
-    explain:pattern-matches policy:discard policy:export policy:import policy:partition policy:partition-add
-    policy:partition-delete policy:partition-limit policy:partition-limit-add policy:partition-limit-delete
-    policy:partitions policy:pattern policy:pattern-add policy:pattern-delete policy:patterns
-    policy:queue-lines policy:queues policy:rule policy:rule-add policy:rule-delete policy:rule-preset
-    policy:rules policy:scheduler-remove policy:scheduler-start policy:settings teams:add teams:delete
-    teams:edit teams:onboard workloads:node workloads:node-totals workloads:nodes workloads:pools
-    workloads:set-aside
+    api:prometheus api:real-use api:revision-detail api:revision-diff api:revision-states
+    api:rollback-impact api:rollback-impact-list api:scheduler api:set-aside api:settings api:sources
+    api:status api:user-detail api:user-list api:user-reset-password changes:add changes:approval
+    changes:approve changes:blacklist-critical changes:draft-diff changes:draft-impact changes:draft-list
+    changes:list changes:resolve changes:review changes:revision changes:revision-delivery
+    changes:revision-diff changes:revision-file changes:revisions changes:rollback changes:rollback-impact
+    changes:rollback-list changes:skip-guaranteed changes:take-over changes:title delivery:adopt-cluster
+    delivery:drift delivery:status explain:namespace explain:namespaces explain:pattern-matches
+    policy:discard policy:export policy:import policy:partition policy:partition-add policy:partition-delete
+    policy:partition-limit policy:partition-limit-add policy:partition-limit-delete policy:partitions
+    policy:pattern policy:pattern-add policy:pattern-delete policy:patterns policy:queue-lines policy:queues
+    policy:rule policy:rule-add policy:rule-delete policy:rule-preset policy:rules policy:scheduler-remove
+    policy:scheduler-start policy:settings teams:add teams:delete teams:edit teams:onboard workloads:node
+    workloads:node-totals workloads:nodes workloads:pools workloads:set-aside
 """
 QUERIES = [
     "",
@@ -134,6 +136,18 @@ def test_no_route_shows_a_name_of_another_team(who):
     expected = declared.MEMBERS_READ | (declared.LEADS_WRITE if is_lead else set())
     assert is_token or {r for r in expected if not re.match("api:|common:|.*limit(-delete)?$", r)} <= answered
     assert not is_token or {route for route in expected if route.startswith("api:")} <= answered
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("who", ["member", "lead"])
+def test_no_link_leads_to_a_closed_page(who):
+    client, waiting = signed_in(f"ml-{who}"), ["/teams/"]
+    for url in waiting:
+        status, text = send(client, "GET", url)
+        assert status < 400, url
+        links = re.findall(r'(?:href|hx-get)="(/(?!static/)[^"#]*)', text)
+        waiting += {html.unescape(link) for link in links if "sort=" not in link} - set(waiting)
+    assert len(waiting) > 20
 
 
 def test_a_viewer_does_see_those_names(api_as):

@@ -1,9 +1,11 @@
 """Template context for the layout that all pages share."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http import HttpRequest
+from django.urls import resolve
 
 from ykconsole.accounts.roles import Actor, Role, actor_of
 from ykconsole.accounts.teams import is_open_to_teams
@@ -24,6 +26,17 @@ def _is_shown(actor: Actor, entry: navigation.SidebarEntry) -> bool:
     return actor.can(entry.role)
 
 
+class _OpenUrls:
+    """Lets a template leave out a button whose page is closed to a team."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+
+    def __contains__(self, url: object) -> bool:
+        actor = self._actor
+        return not actor.is_scoped or is_open_to_teams(actor, resolve(urlsplit(str(url)).path).view_name)
+
+
 def layout(request: HttpRequest) -> dict[str, Any]:
     """Return the context for the header and the sidebar.
 
@@ -33,6 +46,7 @@ def layout(request: HttpRequest) -> dict[str, Any]:
     return {
         "actor": actor,
         "allowed_roles": _roles(actor),
+        "open_urls": _OpenUrls(actor),
         "demo": settings.DEMO,
         "sidebar": [link for link in navigation.links() if _is_shown(actor, link[1])],
         "sidebar_current": navigation.current_url(request.path),
