@@ -100,7 +100,8 @@ def fill(database: Any) -> None:
             f"SELECT {keys}, kind, 1e9 {rows}, unnest(ARRAY['vcore', 'memory']) kind ORDER BY age DESC"
         )
         database.execute(
-            "INSERT INTO workloads_dailywaits (by, day, name, namespace, count, total_seconds, longest_seconds) "
+            "INSERT INTO workloads_dailywaits "
+            "(by, day, name, namespace, count, total_seconds, longest_seconds) "
             f"SELECT {keys}, 200, 1000, 60 {rows} ORDER BY age DESC"
         )
     database.execute("VACUUM ANALYZE")

@@ -1,4 +1,4 @@
-"""500 teams: the webhook against the same queues without teams, and a member's pages on a month of history."""
+"""500 teams: the webhook against the same queues without teams, and a lead's pages on a long history."""
 
 import itertools
 import random

@@ -7,6 +7,7 @@ from django.core.exceptions import PermissionDenied
 from msgspec.structs import replace
 
 from ykconsole.accounts.roles import Actor
+from ykconsole.engine.admission.application_ids import is_generated
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.engine.applications.reasons import Cause
 from ykconsole.engine.forecast.cluster import LiveApplication, Reservation
@@ -29,7 +30,6 @@ class TeamCluster(MirroredCluster):
         assert actor.membership
         self._membership = actor.membership
         self._applications = visible(actor, Application.objects.filter(finished_at=None))
-        self.doubts = [*self.doubts, "whether another team's application has the same id"]
 
     @cached_property
     def _own_ids(self) -> set[str]:
@@ -62,7 +62,8 @@ class TeamCluster(MirroredCluster):
         parts = list(map(self._redacted_part, explanation.parts))
         first = {name: getattr(parts[0], name) for name in PodExplanation.__struct_fields__}
         worst = next(part for part in parts if part.outcome == explanation.outcome)
-        first |= {"outcome": worst.outcome, "reason": worst.reason, "unchecked": explanation.unchecked}
+        first |= {"outcome": worst.outcome, "reason": worst.reason}
+        first["unchecked"] = list(dict.fromkeys(text for part in parts for text in part.unchecked))
         return Explanation(**first, parts=parts)
 
     def _redacted_part(self, part: Part) -> Part:
@@ -78,4 +79,6 @@ class TeamCluster(MirroredCluster):
             later = (index for index, s in enumerate(steps) if s.stage in ("gang", "limits", "nodes"))
             steps.insert(next(later, len(steps)), Step("placement", f"The application runs in {queue}"))
         warnings = [reason if text == part.reason else text for text in part.warnings]
+        if part.application and not is_generated(part.application) and part.application not in self._own_ids:
+            part.unchecked.append("whether another team's application has the same id")
         return replace(part, queue=queue, reason=reason, steps=steps, warnings=warnings)

@@ -22,7 +22,7 @@ class TeamForm(PartForm):
     def sections(self) -> list[FormSection]:
         namespaces = "Names, or patterns such as ^ml-, with commas between."
         basics: dict[str, forms.Field] = {
-            "name": StringField("name", "Name", "Its pods get the group team-<name>.", 6, required=True),
+            "name": StringField("name", "Name", "Its pods get the group team-NAME.", 6, required=True),
             "queue": StringField("queue", "Queue", self.queue_help, 6),
             "namespaces": StringField(
                 "namespaces", "Namespaces", namespaces, required=True, max_length=100_000
@@ -50,7 +50,7 @@ class TeamForm(PartForm):
 
 
 class OnboardingForm(TeamForm):
-    queue_help = "A new queue's full name. If empty, root.<name>."
+    queue_help = "A new queue's full name. If empty, root.NAME."
 
     def sections(self) -> list[FormSection]:
         offered = OfferedResources(self)

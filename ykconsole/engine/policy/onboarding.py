@@ -25,7 +25,7 @@ def onboard(
     if not (parent := find_queue(outline, above)):
         raise Invalid([Problem("queue", f"there is no queue {above or 'root'} to put it below")])
     if find_queue(outline, team.queue):
-        cause = f"{team.queue} exists already; to give it to a team, choose Add a team without a queue"
+        cause = f"{team.queue} exists already; choose another, or use Add for an existing queue"
         raise Invalid([Problem("queue", cause)])
     top: Key = ("queue", next(new_ids))
     queue = QueueConfig(name=name, parent=True, resources=quota, submitacl=f" {team.group}")

@@ -95,7 +95,8 @@ def check_teams(policy: Policy) -> Iterator[Problem]:
     owners = {team.queue.lower(): team for team in reversed(policy.teams)}
     names: set[str] = set()
     patterns: dict[str, str] = {}
-    is_open = False
+    rules = [rule.name.lower() for rule in partition.placementrules] if partition else []
+    is_open, pods_name_queues = False, "provided" in rules or not rules
     for index, team in enumerate(policy.teams):
         path, queue = f"spec.teams[{index}]", team.queue.lower()
         if not _NAME.fullmatch(team.name):
@@ -112,10 +113,10 @@ def check_teams(policy: Policy) -> Iterator[Problem]:
             yield Problem(f"{path}.queue", f"{queue} is within the queue of the team {other.name}")
         elif queues is not None and queue not in queues:
             yield Problem(f"{path}.queue", f"there is no queue {queue}")
-        elif queues is not None and not is_open:
+        elif queues is not None and pods_name_queues and not is_open:
             acls = (acl for each in above[1:] for acl in (queues[each].submitacl, queues[each].adminacl))
             if is_open := any(admits(acl, "", ()) for acl in acls):
-                cause = f"a queue above {queue} is open to everyone, so only placement rules keep others out"
+                cause = f"a queue above {queue} is open to everyone, so any pod can ask for the team's queues"
                 yield Problem(f"{path}.queue", cause, "warning")
         for position, pattern in enumerate(team.namespaces):
             place = f"{path}.namespaces[{position}]"

@@ -17,7 +17,7 @@ from ykconsole.engine.queues.tree import default_partition, partition_name, root
 MAX_PARTITIONS = 16
 MAX_QUEUES = 20_000
 MAX_LEVELS = 24
-MAX_RULES = 500
+MAX_RULES = 2_000  # onboarding adds two for each team
 MAX_CHAIN = 8
 
 

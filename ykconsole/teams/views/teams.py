@@ -24,7 +24,7 @@ from ykconsole.policy.draft import open_draft, requested_draft
 from ykconsole.policy.published import published_teams
 from ykconsole.policy.rows import Row
 from ykconsole.teams.directory import team_or_404, visible_teams
-from ykconsole.workloads import reports, tables, usage
+from ykconsole.workloads import mirror, reports, tables, usage
 from ykconsole.workloads.models import Preemption, SchedulerQueue
 from ykconsole.workloads.scope import visible
 from ykconsole.workloads.views.preemptions import PreemptionListView
@@ -33,14 +33,16 @@ ROWS_SHOWN, QUEUES_SHOWN = 10, 100
 
 
 def _people(people: People) -> str:
-    return ", ".join([*(f"group {name}" for name in people.groups), *people.users])
+    return ", ".join(
+        [*(f"group {name}" for name in people.groups), *(f"user {name}" for name in people.users)]
+    )
 
 
 class TeamListView(TableView):
     title = "Teams"
     intro = "A team's members see only its own work. Its leads also run the queues below its queue."
     actions = [
-        Action("Add a team without a queue", reverse_lazy("teams:add"), role="admin", primary=False),
+        Action("Add for an existing queue", reverse_lazy("teams:add"), role="admin", primary=False),
         Action("Onboard a team", reverse_lazy("teams:onboard"), role="admin"),
     ]
     search_fields = ["name", "queue"]
@@ -129,7 +131,9 @@ class GettingStartedView(TemplateView):
         context: dict[str, Any] = {"team": team, "draft": draft}
         if namespaces := onboarding.example_namespaces(directory, team):
             job = onboarding.first_job(namespaces[0])
-            manifests = read_workload("", f"{onboarding.namespace_manifest(namespaces[0])}---\n{job}")
+            # One that exists may have labels and annotations, which a manifest would replace.
+            new = [] if mirror.namespaces(namespaces[:1]) else [onboarding.namespace_manifest(namespaces[0])]
+            manifests = read_workload("", "---\n".join([*new, job]))
             user = next(iter(team.members.users), "member")
             result = explain_live(manifests, user, team.members.groups, "", draft, actor=actor)
             context |= {"manifests": onboarding.cluster_manifests(team, namespaces), "job": job}
