@@ -65,6 +65,7 @@ def test_a_full_matching_node_is_named_and_the_log_about_other_nodes_is_not_beli
         "It can use 1 node (gpu-1), which is full: the pod asks for 2 CPU, and at most 1 is free. "
         "Held by holder (3)."
     )
+    assert reason.without_names().message.endswith("is free. 3 CPU is held by 1 application.")
 
 
 def full_queue(applications, asked=1000, **cluster):
@@ -93,6 +94,8 @@ def test_drivers_that_all_wait_for_their_executors_are_a_deadlock():
 def test_a_full_queue_names_its_holders_and_who_is_ahead():
     reason = full_queue([driver("one"), driver("two", pending=0)])
     assert reason.message.endswith("Held by one (1), two (1). Waiting ahead of it: one.")
+    assert reason.unnamed.endswith("2 CPU is held by 2 applications. Waiting ahead of it: 1 application.")
+    assert "the room (2 applications) runs" in full_queue([driver("one"), driver("two")]).unnamed
     assert (reason.permanent, full_queue([], asked=3000).permanent) == (False, True)
 
 
@@ -140,6 +143,7 @@ def test_at_maxapplications_only_those_that_have_not_started_are_ahead():
     )
     assert reason.cause == "max-applications"
     assert reason.message.endswith("Held by one. Waiting ahead of it: queued.")
+    assert reason.unnamed.endswith("are running. Waiting ahead of it: 1 application.")
 
 
 def test_a_pod_that_nothing_holds_back_is_told_of_a_stall():

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.accounts.conftest import issuer  # noqa: F401
 from tests.jobs.steps import follow, go, save
 from tests.support.browser import assert_accessible
-from tests.support.kube import object_path, pod
+from tests.support.kube import manifest, object_path, pod
 from tests.support.processes import eventually
 from tests.support.product import Product
 
@@ -55,8 +55,9 @@ def run_the_story(kube, folder, open_page, provider, name, scheduler=None):
             admin.locator(f"main [name={field}]").fill(value)
         admin.get_by_role("button", name="Add to the change").click()
         expect(admin.locator("#part-1")).to_contain_text(f"root.{name}.default")
-        for manifest in yaml.safe_load_all(admin.locator("#manifests").inner_text()):
-            kube.create(manifest)
+        for item in yaml.safe_load_all(admin.locator("#manifests").inner_text()):
+            kube.create(item)
+        kube.create(manifest("v1", "ServiceAccount", "default", f"{name}-jobs"))
         follow(admin, "Review the change")
         admin.get_by_role("button", name="Publish", exact=True).click()
         expect(admin.get_by_text("Published revision")).to_be_visible()

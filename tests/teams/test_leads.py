@@ -3,10 +3,11 @@
 import pytest
 import requests
 from django.test import Client
+from rest_framework.test import APIClient
 
 from tests.support.console import ADMIN, policy
 from tests.teams.world import SECRET, publish, queue_id, signed_in, spec, team, token_client
-from ykconsole.accounts.models import Token
+from ykconsole.accounts.models import Token, User
 from ykconsole.changes import approval
 from ykconsole.engine.policy.document import to_data
 from ykconsole.policy.published import published_policy
@@ -156,6 +157,21 @@ def test_publishing_authorises_again_after_the_merge(lead, api_as):
     edit(editor, f"{ML}.spare", {"parentId": queue_id("root.dept")})
     assert try_to_publish(editor).status_code == 201
     assert try_to_publish(lead).status_code == 409
+
+
+def test_a_viewer_who_leads_a_team_sees_everything_and_edits_only_that(api_as):
+    publish(teams=[team("ml") | {"leads": {"users": ["viewer"]}}, team(SECRET)])
+    api_as("viewer")
+    viewer, editor = APIClient(), api_as("editor")
+    viewer.force_login(User.objects.get(username="viewer"))
+    assert SECRET in call(viewer, "get", "queues").text
+    edit(viewer, f"root.dept.{SECRET}.spare", {"maxapplications": 1}, 403)
+    edit(viewer, f"{ML}.spare", {"parentId": queue_id("root.dept")}, 403)
+    edit(editor, f"{ML}.spare", {"maxapplications": 2})
+    theirs = call(editor, "get", "draft").json()
+    call(viewer, "post", f"revisions?change={theirs['change']}", {"digest": theirs["digest"]}, 403)
+    edit(viewer, f"{ML}.spare", {"maxapplications": 1})
+    assert try_to_publish(viewer).status_code == 201
 
 
 def test_required_approval_holds_for_a_teams_token(lead):
