@@ -57,7 +57,7 @@ def test_export_reads_back_the_same_and_fits_the_schema():
     | st.sampled_from(["no", "~", "1e3", "<<", "a: b"])
 )
 def test_any_text_survives_export(text):
-    original = policy({"overrides": [{"name": "a", "description": text}]})
+    original = document.Policy(overrides=(document.OverrideSpec(name="a", description=text),))
     assert read(to_yaml(original)).policy == original
 
 
