@@ -112,7 +112,10 @@ def check_teams(policy: Policy) -> Iterator[Problem]:
         elif other := next((owners[each] for each in above if owners.get(each, team) is not team), None):
             yield Problem(f"{path}.queue", f"{queue} is within the queue of the team {other.name}")
         elif queues is not None and queue not in queues:
-            yield Problem(f"{path}.queue", f"there is no queue {queue}")
+            # As an error, it would keep editors from importing queues, since only admins change teams.
+            yield Problem(
+                f"{path}.queue", f"there is no queue {queue}, so its leads have none to edit", "warning"
+            )
         elif queues is not None and pods_name_queues and not is_open:
             acls = (acl for each in above[1:] for acl in (queues[each].submitacl, queues[each].adminacl))
             if is_open := any(admits(acl, "", ()) for acl in acls):
