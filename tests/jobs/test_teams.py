@@ -90,6 +90,11 @@ def run_the_story(kube, folder, open_page, provider, name, scheduler=None):
                 scheduler.get("/partition/default/application/spark-1").json()["queueName"]
                 == f"root.{name}.spark"
             )
+        token = product.run("token", "create", "ci", "--role", "viewer", "--team", name).stdout.strip()
+        caller = product.http.get(
+            f"{product.url}/api/v1/whoami", headers={"Authorization": f"Bearer {token}"}
+        )
+        assert caller.json()["teams"] == {name: "member"}
         go(lead, "Pods")
         expect(lead.get_by_role("row").filter(has_text="driver")).to_have_count(1)
 

@@ -10,6 +10,8 @@ MAX_FINDINGS_SHOWN = 8
 def edit_url(finding: Finding) -> str:
     """Return the URL of the page on which the problem can be fixed."""
     if finding.key:
+        if finding.key[0] == "team":
+            return reverse("teams:list")
         return reverse(f"policy:{finding.key[0]}", args=[finding.key[1]])
     pages = {
         "identity": "policy:settings",

@@ -65,6 +65,12 @@ class TeamEditView(TeamFormView):
     def stored(self) -> dict[str, Any]:
         return {} if self.is_new() else TeamForm.stored_of(self.row.part)
 
+    def get_form(self, form_class: Any = None) -> Any:
+        form = super().get_form(form_class)
+        # Access lists, placement rules and tokens refer to the name.
+        form.fields["name"].disabled = not self.is_new()
+        return form
+
     def delete_url(self) -> str:
         return "" if self.is_new() else reverse("teams:delete", args=[str(self.row)])
 
