@@ -135,7 +135,7 @@ CONTAINERS = st.fixed_dictionaries({"resources": RESOURCES}, optional={"restartP
 def test_the_quick_footprint_agrees_with_the_totals_of_the_whole_pod(containers, starting):
     spec = msgspec.convert({"containers": containers, "initContainers": starting}, Spec)
     found, sides = (
-        resize(msgspec.json.encode(spec).decode(), None, NO_CHOICE, False).after,
+        resize(msgspec.json.encode(spec).decode(), None, NO_CHOICE).after,
         (pod_totals(spec), pod_totals(spec, "limits")),
     )
     amounts = [side.get(name, 0) for side in sides for name in ("cpu", "memory")]

@@ -121,6 +121,9 @@ def _store_cluster(created_at: datetime) -> None:
     kinds.QUOTAS.store(
         [item({"name": "compute", "namespace": n}, spec={"hard": v}) for n, v in cluster.QUOTAS.items()]
     )
+    metric = {"resource": {"name": "cpu", "target": {"averageUtilization": 70}}}
+    scaling = {"scaleTargetRef": {"kind": "Deployment", "name": "storefront"}, "metrics": [metric]}
+    kinds.AUTOSCALERS.store([item({"name": "storefront", "namespace": "shop"}, spec=scaling)])
     kinds.NODES.store([item(**cluster.node_object(name)) for name in cluster.NODES])
 
 
@@ -161,13 +164,13 @@ def _pods(
             ).pod
         pod = msgspec.json.decode(msgspec.json.encode(admitted.get(namespace, manifest)))
         name = f"{job.app_id}-{index}"
+        # A Deployment's ReplicaSet is named after it, with a hash.
+        owner = f"{job.app_id}-6d4b9" if job.owner == "ReplicaSet" else job.app_id
         pod["metadata"] |= {
             "name": name,
             "uid": _uid(job, index),
             "creationTimestamp": created_at + timedelta(seconds=index),
-            "ownerReferences": [{"kind": job.owner, "name": job.app_id, "controller": True}]
-            if job.owner
-            else [],
+            "ownerReferences": [{"kind": job.owner, "name": owner, "controller": True}] if job.owner else [],
             "managedFields": [{"fieldsV1": {"f:spec": {f"f:{key}": {} for key in job.spec}}}],
         }
         bound = (index < job.running or namespace == job.second_namespace) and job.outcome == "Completed"

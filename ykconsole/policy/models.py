@@ -150,6 +150,7 @@ class Override(EditedPart):
     cpu_request_to_request_percent = models.IntegerField()
     force_selinux_relabel = models.BooleanField()
     skip_guaranteed = models.BooleanField()
+    gangs = models.BooleanField(db_default=False)
 
 
 class NamespacePattern(EditedPart):

@@ -32,6 +32,7 @@ def _effects(row: Row) -> list[str]:
         (row.part.cpu_request_to_request_percent, "CPU request {}% of submitted"),
         (row.part.force_selinux_relabel, "SELinux type spc_t"),
         (row.part.skip_guaranteed, "Guaranteed pods left alone"),
+        (row.part.gangs, "Gangs too"),
     )
     return [template.format(value) for value, template in steps if value]
 

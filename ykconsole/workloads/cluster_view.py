@@ -34,6 +34,7 @@ from ykconsole.workloads.models import (
     ON_NODE,
     WAITING,
     Application,
+    HorizontalPodAutoscaler,
     Namespace,
     Node,
     Pod,
@@ -125,6 +126,15 @@ class MirroredCluster(cluster.ClusterView, ExitStack):
 
     def quotas_in(self, namespaces: Collection[str] | None) -> Sequence[Quota]:
         return mirror.quotas(namespaces if namespaces is not None and len(namespaces) <= MAX_KEYS else None)
+
+    @cached_property
+    def autoscalers(self) -> Sequence[cluster.Autoscaler] | None:  # type: ignore[override]
+        if Source.AUTOSCALERS not in mirror.sources():
+            return None
+        rows = HorizontalPodAutoscaler.objects.order_by("key").values_list(
+            *cluster.Autoscaler.__struct_fields__
+        )
+        return list(itertools.starmap(cluster.Autoscaler, rows))
 
     @cached_property
     def priority_classes(self) -> Mapping[str, cluster.PriorityClass] | None:  # type: ignore[override]

@@ -35,11 +35,15 @@ def total_allocatable(**_: object) -> Amounts:
 
 
 def sources() -> dict[str, Source]:
-    """Return the sources by name.
+    """Return the sources by name, but for the autoscalers while the worker cannot read them.
 
     A source is missing if the worker has never followed it, because there is no cluster or no scheduler URL.
     """
-    return {source.name: source for source in Source.objects.order_by("name")}
+    return {
+        source.name: source
+        for source in Source.objects.order_by("name")
+        if not (source.name == Source.AUTOSCALERS and source.stale)
+    }
 
 
 def quotas(namespaces: Collection[str] | None = None) -> list[Quota]:

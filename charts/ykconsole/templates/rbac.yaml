@@ -57,6 +57,7 @@ worker:
   ClusterRole:
     - {apiGroups: [""], resources: [pods, namespaces, nodes, limitranges, resourcequotas], verbs: [list, watch]}
     - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+    - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
     - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [yunikorn-defaults], verbs: [get]}
     - {apiGroups: [""], resources: [configmaps], resourceNames: [yunikorn-configs], verbs: [get, create, patch]}

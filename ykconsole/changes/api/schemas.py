@@ -89,8 +89,8 @@ class ApplyQuery(PublishQuery):
 class ImpactSummary(Struct, rename="camel"):
     """The candidate `digest` against the published revision `base`. CPU is in millicores and memory in bytes.
 
-    `verdict` is `harmful` if pods would be killed, blocked or rejected, else `unknown` if anything is
-    `unchecked`, else `safe`. `counts` has the length of each list.
+    `verdict` is `harmful` if pods would be killed, blocked or rejected, or a gang broken, else `unknown` if
+    anything is `unchecked`, else `safe`. `counts` has the length of each list.
     `namespaces` and `queues` have only the ten that change most.
     """
 

@@ -81,7 +81,7 @@ def admit_pod(
     if for_yunikorn and policy.screen and namespace_policy.namespace.known:
         new.check_placement(policy.screen)
     if for_yunikorn and not GANG_ANNOTATIONS.isdisjoint(annotations):
-        new.decision.warnings += gang_warnings(annotations, new.request())
+        new.decision.warnings += gang_warnings(new.admitted_annotations(), new.request())
     return new.decision
 
 
@@ -308,6 +308,10 @@ class _Creation(Struct, gc=False):
         patch_resources(decision.patch, spec, plan)
         if plan.record or RECORD_ANNOTATION in self.annotations:
             self.annotation_edits[RECORD_ANNOTATION] = write_record(plan.record) if plan.record else None
+        if gang := plan.gang:
+            decision.warnings += filter(None, [gang.warning])
+            if gang.task_groups:
+                self.annotation_edits[TASK_GROUPS] = gang.task_groups
         if choice.enforced and choice.enforced.override.force_selinux_relabel:
             relabel(decision.patch, spec, self.labels, self.namespace_policy.namespace, steps)
 
@@ -343,9 +347,12 @@ class _Creation(Struct, gc=False):
             if bound is not None and not (bound and may_exceed(bound, spec, self.plan)):
                 return
         application = application_of(
-            namespace, labels, annotations, spec.node_name, spec.secret_names, identity
+            namespace, labels, self.admitted_annotations(), spec.node_name, spec.secret_names, identity
         )
         self.decision.warnings += placement_warnings(screen.placer, application, self.request, "this pod")
+
+    def admitted_annotations(self) -> Mapping[str, str]:
+        return self.plan.annotations(self.annotations) if self.plan else self.annotations
 
     def request(self) -> Amounts:
         return request_or_nothing(self.plan.result() if self.plan else self.spec)

@@ -11,6 +11,7 @@ from ykconsole.engine.queues.task_groups import TaskGroup, read_gang, read_param
 
 TASK_GROUP_NAME = YUNIKORN + "task-group-name"
 GANG_ANNOTATIONS = frozenset({TASK_GROUPS, TASK_GROUP_NAME, GANG_PARAMETERS})
+PLACEHOLDER_FLAGS = ("internal.yunikorn.apache.org/placeholder", YUNIKORN + "placeholder")
 
 # The scheduler puts the first 20 characters of a group's name into its placeholders' names.
 _fits_in_pod_name = re.compile(r"[-.a-z0-9]+").fullmatch
@@ -23,6 +24,10 @@ def is_gang(annotations: Mapping[str, str]) -> bool:
     # Only a gang's first pod must list the groups. We keep no state, so we believe a later member.
     name = annotations.get(TASK_GROUP_NAME)
     return bool(name and _fits_in_pod_name(name[:20]))
+
+
+def is_placeholder(annotations: Mapping[str, str]) -> bool:
+    return "true" in map(annotations.get, PLACEHOLDER_FLAGS)
 
 
 def unnameable_group(groups: tuple[TaskGroup, ...]) -> TaskGroup | None:

@@ -85,20 +85,27 @@ def template_warnings(
         namespace_policy.namespace,
         namespace_policy.policy.screen,
     )
-    request = partial(_request_of_pods, spec, template, namespace_policy)
+    in_gang = not GANG_ANNOTATIONS.isdisjoint(annotations)
+    plan = partial(_plan_for_pods, spec, template, namespace_policy)
+    if in_gang and (planned := plan()):
+        annotations = planned.annotations(annotations)
+        if planned.gang and planned.gang.warning:
+            yield planned.gang.warning
+
+    def request() -> Amounts:
+        return request_or_nothing(planned.result()) if (planned := plan()) else {}
+
     if screen and user and namespace.known and not spec.node_name:
         application = application_of(namespace, labels, annotations, "", spec.secret_names, user)
         yield from placement_warnings(screen.placer, application, request, "these pods")
-    if not GANG_ANNOTATIONS.isdisjoint(annotations):
+    if in_gang:
         yield from gang_warnings(annotations, request())
 
 
-def _request_of_pods(spec: Spec, template: Object, namespace_policy: NamespacePolicy) -> Amounts:
-    """Return what the template's pods will ask for, leaving out the defaults of LimitRanges."""
+def _plan_for_pods(spec: Spec, template: Object, namespace_policy: NamespacePolicy) -> OverridePlan | None:
+    """Return what overrides will do to the template's pods, leaving out the defaults of LimitRanges."""
     labels, annotations = labels_and_annotations(template)
     try:
-        return request_of(
-            plan_overrides(spec, annotations, namespace_policy.choose_override(labels), 0).result()
-        )
+        return plan_overrides(spec, annotations, namespace_policy.choose_override(labels), 0)
     except ValueError:  # too many containers, or a quantity that is out of range
-        return {}
+        return None

@@ -24,6 +24,7 @@ class Escape(StrEnum):
     MISSED = "missed"
     GANG = "gang"
     GUARANTEED = "guaranteed"
+    VPA = "vpa"
     RESIZED = "resized"
     PRESET_NODE = "preset-node"
 
@@ -31,8 +32,9 @@ class Escape(StrEnum):
 # escape: (label, what it means)
 ESCAPE_TEXTS = {
     Escape.MISSED: ("Missed admission", "The policy would have changed it, but did not. Recreate it."),
-    Escape.GANG: ("Gang member", "Overrides leave gangs alone, so it keeps what it asked for."),
+    Escape.GANG: ("Gang member", "The override that selects it leaves its gang at full size."),
     Escape.GUARANTEED: ("Guaranteed", "The override that selects it leaves Guaranteed pods alone."),
+    Escape.VPA: ("Sized by VPA", "A VerticalPodAutoscaler sets its requests, so overrides leave it alone."),
     Escape.RESIZED: ("Resized afterwards", "Its resources were changed after admission."),
     Escape.PRESET_NODE: (
         "Preset node",
@@ -76,7 +78,7 @@ def audit_recorded_override(
     if plan and plan.record and plan.record.override:
         left_to_do: list[Operation] = []
         patch_resources(left_to_do, spec, plan)
-        if not left_to_do:
+        if not left_to_do and not (plan.gang and plan.gang.task_groups):
             return AdmissionAudit("", plan.record.override, revision, plan.submitted)
     if not edited:
         return None
@@ -109,5 +111,5 @@ def _escape(
         return Escape.MISSED
     plan = _plan(spec, labels, annotations, namespace_policy)
     if plan and plan.skipped:
-        return Escape(plan.skipped)
+        return "" if plan.skipped == "placeholder" else Escape(plan.skipped)
     return Escape.MISSED if plan and plan.record and plan.record.override else ""

@@ -34,6 +34,21 @@ class PriorityClass(Struct, gc=False):
     global_default: bool = False
 
 
+class UtilizationTarget(Struct, frozen=True, gc=False):
+    resource: str
+    percent: int
+    container: str = ""  # or else the whole pod
+
+
+class Autoscaler(Struct, gc=False):
+    """A HorizontalPodAutoscaler, with those of its metrics that depend on requests."""
+
+    namespace: str
+    name: str
+    target: str  # Kind/name
+    metrics: tuple[UtilizationTarget, ...]
+
+
 class ReportedQueue(Struct, gc=False):
     """A queue as the scheduler last reported it. A managed queue is configured, not created by a rule."""
 
@@ -134,6 +149,7 @@ class ClusterView:
     deployment: DeploymentSettings = field(default_factory=DeploymentSettings)
     namespaces: Mapping[str, NamespaceInfo] | None = None
     quotas: Sequence[Quota] = ()
+    autoscalers: Sequence[Autoscaler] | None = ()
     priority_classes: Mapping[str, PriorityClass] | None = None
     nodes: Sequence[Node] | None = None
     reservations: Sequence[Reservation] = ()

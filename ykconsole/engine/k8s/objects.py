@@ -54,6 +54,7 @@ class Spec(PartialObject):
     containers: list[Container] | None = None
     init_containers: list[Container] | None = None
     resources: ResourceRequirements | None = None
+    overhead: dict[str, str] | None = None
     scheduler_name: str = ""
     priority_class_name: str = ""
     service_account_name: str = ""

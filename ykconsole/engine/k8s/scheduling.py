@@ -172,7 +172,6 @@ class SchedulingSpec(Spec):
     topology_spread_constraints: list[_SpreadConstraint] | None = None
     scheduling_gates: tuple[NamedReference, ...] = ()
     resource_claims: list[PartialObject] | None = None
-    overhead: dict[str, str] | None = None
     host_network: bool = False
 
     def as_reviewed(self) -> Spec:

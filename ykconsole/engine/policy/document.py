@@ -46,6 +46,7 @@ class OverrideSpec(DocumentPart, frozen=True, kw_only=True):
     cpu_request_to_request_percent: Percent = 0
     force_selinux_relabel: bool = False
     skip_guaranteed: bool = False
+    gangs: bool = False
 
 
 class NamespacePatternSpec(DocumentPart, frozen=True, kw_only=True):

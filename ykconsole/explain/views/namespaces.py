@@ -44,6 +44,7 @@ _SETTING_DESCRIPTIONS = (
     ("cpu_request_to_limit_percent", "CPU request {}% of limit"),
     ("cpu_request_to_request_percent", "CPU request {}% of the submitted one"),
     ("skip_guaranteed", "leaves Guaranteed pods alone"),
+    ("gangs", "resizes gangs"),
     ("force_selinux_relabel", "forces SELinux relabelling"),
 )
 

@@ -47,6 +47,12 @@ class OverrideForm(PartForm):
                 "podSelector", "Pod labels", "The pod's own labels, in the same syntax."
             ),
             "skip_guaranteed": SwitchField("skipGuaranteed", "Leave pods of the Guaranteed QoS class alone"),
+            "gangs": SwitchField(
+                "gangs",
+                "Resize gangs too",
+                "Task groups and their members shrink together. With pod labels or the switch above, or "
+                "under a LimitRange's minimum or ratio, gangs are left alone.",
+            ),
         }
         steps = {
             "memory_request": NumberField(

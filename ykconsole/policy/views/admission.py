@@ -52,7 +52,7 @@ class OverrideEditView(RowEditView):
     template_name = "policy/override_form.html"
 
     def new_part(self) -> document.OverrideSpec:
-        part, others = document.OverrideSpec(name=""), self.draft.policy.overrides
+        part, others = document.OverrideSpec(name="", gangs=True), self.draft.policy.overrides
         return replace(part, priority=others[-1].priority + 10) if others else part
 
 

@@ -2,6 +2,7 @@
 
 from ykconsole.workloads.models.applications import SHARED, WAITING, Application, Preemption
 from ykconsole.workloads.models.objects import (
+    HorizontalPodAutoscaler,
     LimitRange,
     MirroredObject,
     Namespace,
@@ -41,6 +42,7 @@ __all__ = [
     "DailyWaits",
     "Gap",
     "HistorySize",
+    "HorizontalPodAutoscaler",
     "ItemKind",
     "LimitRange",
     "MirroredObject",

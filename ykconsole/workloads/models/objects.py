@@ -7,6 +7,7 @@ from django.db import models
 from msgspec import Struct
 
 from ykconsole.common.fields import ValueField
+from ykconsole.engine.forecast.cluster import UtilizationTarget
 from ykconsole.engine.k8s.objects import LimitRangeItem
 from ykconsole.engine.k8s.scheduling import Taint
 from ykconsole.engine.queues.amounts import Amounts
@@ -54,6 +55,12 @@ class ResourceQuota(MirroredObject):
     used = ValueField[Strings](Strings, default=dict)
     scopes = ValueField[list[str]](list[str], default=list)
     scope_selector = ValueField[list[dict[str, Any]]](list[dict[str, Any]], default=list)  # matchExpressions
+
+
+class HorizontalPodAutoscaler(MirroredObject):
+    namespace = models.TextField()
+    target = models.TextField()  # Kind/name
+    metrics = ValueField[tuple[UtilizationTarget, ...]](tuple[UtilizationTarget, ...])
 
 
 class PriorityClass(MirroredObject):

@@ -12,6 +12,8 @@ class Source(models.Model):
     """One input of the mirror: how far the worker has read it, and when it last answered."""
 
     SCHEDULER, QUEUES, PODS = "scheduler", "queues", "pods"
+    # Only the impact needs it, so the mirror does not count as stale without it.
+    AUTOSCALERS = "horizontalpodautoscalers"
 
     name = models.TextField(primary_key=True)
     cursor = models.TextField(default="")  # empty if the next read must be a full one
@@ -41,6 +43,7 @@ class ItemKind(models.TextChoices):
     LIMIT_RANGE = "limitrange", "LimitRange"
     RESOURCE_QUOTA = "resourcequota", "ResourceQuota"
     PRIORITY_CLASS = "priorityclass", "PriorityClass"
+    AUTOSCALER = "horizontalpodautoscaler", "HorizontalPodAutoscaler"
 
 
 class SetAsideItem(models.Model):

@@ -1,4 +1,4 @@
-"""Stores the small kinds in the mirror: namespaces, LimitRanges, quotas, priority classes and nodes."""
+"""Stores the small kinds in the mirror: namespaces, LimitRanges, quotas, nodes and the like."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -10,6 +10,8 @@ from django.utils import timezone
 from msgspec import Raw, field
 
 from ykconsole.engine.admission.routing import forbids_preemption
+from ykconsole.engine.applications.events import storable_name
+from ykconsole.engine.forecast.cluster import UtilizationTarget
 from ykconsole.engine.k8s.objects import YUNIKORN, LimitRangeItem, PartialObject
 from ykconsole.engine.k8s.scheduling import Taint
 from ykconsole.engine.queues.amounts import parse_quantities
@@ -42,6 +44,27 @@ class _ScopeSelector(PartialObject):
     match_expressions: list[dict[str, Any]] = []
 
 
+class _ScaleTarget(PartialObject):
+    kind: str = ""
+    name: str = ""
+
+
+class _MetricTarget(PartialObject):
+    average_utilization: int | None = None
+    average_value: str | None = None
+
+
+class _ResourceMetric(PartialObject):
+    name: str
+    target: _MetricTarget
+    container: str = ""
+
+
+class _Metric(PartialObject):
+    resource: _ResourceMetric | None = None
+    container_resource: _ResourceMetric | None = None
+
+
 class _ItemSpec(PartialObject):
     limits: tuple[LimitRangeItem, ...] | None = None
     hard: dict[str, str] = {}
@@ -49,6 +72,8 @@ class _ItemSpec(PartialObject):
     scope_selector: _ScopeSelector = field(default_factory=_ScopeSelector)
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
+    scale_target_ref: _ScaleTarget = field(default_factory=_ScaleTarget)
+    metrics: tuple[_Metric, ...] = ()
 
 
 class _ItemStatus(PartialObject):
@@ -165,6 +190,20 @@ def _quota(item: ClusterObject) -> Row:
     }
 
 
+def _autoscaler(item: ClusterObject) -> Row:
+    target, metrics = item.spec.scale_target_ref, item.spec.metrics
+    return {
+        "namespace": item.metadata.namespace,
+        "target": storable_name(f"{target.kind}/{target.name}"),
+        # The controller goes by these two fields, and not by the target's `type`.
+        "metrics": tuple(
+            UtilizationTarget(storable_name(each.name), percent, storable_name(each.container))
+            for each in filter(None, (metric.resource or metric.container_resource for metric in metrics))
+            if (percent := each.target.average_utilization) and each.target.average_value is None
+        ),
+    }
+
+
 def _priority_class(item: ClusterObject) -> Row:
     return {
         "forbids_preemption": forbids_preemption(item.metadata.annotations),
@@ -197,4 +236,10 @@ PRIORITY_CLASSES = MirroredKind(
     _priority_class,
 )
 NODES = MirroredKind("/api/v1/nodes", ItemKind.NODE, models.Node, _node)
-KINDS = (NAMESPACES, LIMIT_RANGES, QUOTAS, PRIORITY_CLASSES, NODES)
+AUTOSCALERS = MirroredKind(
+    "/apis/autoscaling/v2/horizontalpodautoscalers",
+    ItemKind.AUTOSCALER,
+    models.HorizontalPodAutoscaler,
+    _autoscaler,
+)
+KINDS = (NAMESPACES, LIMIT_RANGES, QUOTAS, PRIORITY_CLASSES, NODES, AUTOSCALERS)

@@ -11,9 +11,11 @@ from msgspec import Struct
 
 from ykconsole.engine.admission.application_ids import application_id, shim_generated_id
 from ykconsole.engine.admission.compiled_policy import is_system_namespace
+from ykconsole.engine.admission.gangs import PLACEHOLDER_FLAGS, is_placeholder
 from ykconsole.engine.admission.overrides.record import RECORD_ANNOTATION
 from ykconsole.engine.admission.routing import SCHEDULER_NAME
 from ykconsole.engine.admission.static_pods import STATIC_POD_ANNOTATION, is_static_pod
+from ykconsole.engine.admission.vpa import VPA_ANNOTATIONS
 from ykconsole.engine.applications.admission_audit import AdmissionAudit, Escape
 from ykconsole.engine.applications.events import storable_name
 from ykconsole.engine.applications.outcomes import ending_of
@@ -28,8 +30,10 @@ from ykconsole.engine.queues.application import read_user
 from ykconsole.workloads.observe.admission_audit import AdmissionAuditor
 from ykconsole.workloads.observe.pod_object import PodObject
 
-_KEPT_ANNOTATIONS = (YUNIKORN, RECORD_ANNOTATION, STATIC_POD_ANNOTATION, LIMIT_RANGER_ANNOTATION)
-_PLACEHOLDER_FLAGS = ("internal.yunikorn.apache.org/placeholder", YUNIKORN + "placeholder")
+_KEPT_ANNOTATIONS = (
+    *(YUNIKORN, RECORD_ANNOTATION, STATIC_POD_ANNOTATION, LIMIT_RANGER_ANNOTATION),
+    *(*PLACEHOLDER_FLAGS, *VPA_ANNOTATIONS),
+)
 _MAX_REQUEST = 2**62  # a request may be too large for a bigint column
 _ANY_CLAIM_VOLUMES = [Volume(persistent_volume_claim={})]
 _encode = msgspec.json.Encoder().encode
@@ -138,7 +142,7 @@ class RowBuilder:
         row.constraints = write_constraints(pod.spec.constraints())
         row.gates = ",".join([gate.name for gate in pod.spec.scheduling_gates])
         row.claims = ",".join([claim.get("claimName", "") for claim in claims])
-        row.placeholder = "true" in map(metadata.annotations.get, _PLACEHOLDER_FLAGS)
+        row.placeholder = is_placeholder(metadata.annotations)
         row.terminating = bool(metadata.deletion_timestamp)
         row.phase, row.status_reason = status.phase, status.reason
         row.live, row.gone_at = not gone and status.phase not in ENDED_PHASES, seen.now if gone else None

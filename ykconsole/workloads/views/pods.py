@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 from django.views.generic import TemplateView
 
 from ykconsole.common.views import TableView
+from ykconsole.engine.admission.overrides.record import read_record
 from ykconsole.engine.admission.overrides.sizes import Sizes
 from ykconsole.engine.applications.admission_audit import ESCAPE_TEXTS, Escape
 from ykconsole.engine.applications.outcomes import describe_ending
@@ -75,6 +76,7 @@ class PodDetailView(TemplateView):
             application=tables.pod_application(pod),
             reason=reports.reason_of(pod),
             escape=ESCAPE_TEXTS[Escape(pod.escape)] if pod.escape else None,
+            record=read_record(pod.annotations),
             containers=containers,
         )
 

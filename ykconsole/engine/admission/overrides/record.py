@@ -9,8 +9,10 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 
+from ykconsole.engine.admission.overrides.gang_resizer import GangResizer, with_pod_requests
 from ykconsole.engine.admission.overrides.resizer import Resizer
 from ykconsole.engine.admission.overrides.sizes import Sizes, resized, sizes_of
+from ykconsole.engine.admission.overrides.task_groups import Quantities
 from ykconsole.engine.k8s.objects import ResourceRequirements, Spec
 from ykconsole.engine.k8s.quantity import millis
 from ykconsole.engine.k8s.resources import RESOURCES, Resource, container_totals, containers_of
@@ -25,6 +27,10 @@ class OverrideRecord(Struct, omit_defaults=True, rename="camel", gc=False):
     # Pod-level requests that were not submitted, and that the API server derives from our values.
     derived: tuple[Resource, ...] = ()
     audit: dict[str, dict[str, Sizes]] = {}  # what each audit override would have set
+    # What a gang member submitted besides its containers.
+    pod_requests: Quantities = {}
+    task_groups: tuple[Quantities, ...] = ()
+    gang_left_alone: str = ""  # why, although the override has `gangs`
 
 
 _decoder = msgspec.json.Decoder(OverrideRecord)
@@ -40,9 +46,10 @@ def read_record(annotations: Mapping[str, str] | None) -> OverrideRecord | None:
         return None
     try:
         record = _decoder.decode(annotations[RECORD_ANNOTATION])
-        for sizes in record.original.values():
-            if any(text is not None and millis(text) < 0 for text in msgspec.structs.astuple(sizes)):
-                return None
+        texts = [text for sizes in record.original.values() for text in msgspec.structs.astuple(sizes)]
+        texts += (text for amounts in (record.pod_requests, *record.task_groups) for text in amounts.values())
+        if any(text is not None and millis(text) < 0 for text in texts):
+            return None
     except (ValueError, RecursionError):
         return None
     return record
@@ -65,6 +72,16 @@ def as_submitted(spec: Spec, record: OverrideRecord, resizer: Resizer) -> Spec:
         }
         recorded.resources = ResourceRequirements(requests=submitted, limits=spec.resources.limits)
 
+    if record.pod_requests and isinstance(resizer, GangResizer):
+        claimed = with_pod_requests(recorded, record.pod_requests)
+        present = (spec.resources and spec.resources.requests) or {}
+        trusted = {
+            name: record.pod_requests[name]
+            for name, text in resizer.pod_requests(claimed).items()
+            if name in record.pod_requests and name in present and millis(text) == millis(present[name])
+        }
+        recorded = with_pod_requests(recorded, trusted)
+
     containers = containers_of(recorded)
     originals = [record.original[container.name] for container in containers]
     restored = {}
@@ -81,3 +98,13 @@ def as_submitted(spec: Spec, record: OverrideRecord, resizer: Resizer) -> Spec:
         init_containers=[restored.get(c.name, c) for c in spec.init_containers or ()],
         containers=[restored.get(c.name, c) for c in spec.containers or ()],
     )
+
+
+def submitted_reservations(
+    present: list[Quantities], record: OverrideRecord | None, resizer: GangResizer
+) -> list[Quantities]:
+    """Return the task groups' amounts as they were before `resizer` changed them."""
+    if not record or len(record.task_groups) != len(present):
+        return present
+    pairs = zip(record.task_groups, present, strict=True)
+    return [original if resizer.reservation(original) == now else now for original, now in pairs]

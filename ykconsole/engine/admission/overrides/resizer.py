@@ -7,7 +7,7 @@ from itertools import repeat
 from ykconsole.engine.admission.overrides.bounds import UNBOUNDED, Bounds
 from ykconsole.engine.admission.overrides.fitting import fit_pod
 from ykconsole.engine.admission.overrides.formulas import override_container
-from ykconsole.engine.admission.overrides.sizes import Sizes
+from ykconsole.engine.admission.overrides.sizes import Sizes, with_sizes
 from ykconsole.engine.k8s.objects import Spec
 from ykconsole.engine.k8s.resources import containers_of
 from ykconsole.engine.policy.document import OverrideSpec
@@ -15,10 +15,12 @@ from ykconsole.engine.steps import Step
 
 
 class Resizer:
-    __slots__ = ("bounds", "has_pod_bounds", "override")
+    """`preceded_by` names an override of the namespace that takes some of its other pods."""
 
-    def __init__(self, override: OverrideSpec, cpu: Bounds, memory: Bounds) -> None:
-        self.override, self.bounds = override, (cpu, memory)
+    __slots__ = ("bounds", "has_pod_bounds", "override", "preceded_by")
+
+    def __init__(self, override: OverrideSpec, cpu: Bounds, memory: Bounds, preceded_by: str = "") -> None:
+        self.override, self.bounds, self.preceded_by = override, (cpu, memory), preceded_by
         self.has_pod_bounds = cpu.pod != UNBOUNDED or memory.pod != UNBOUNDED
 
     def resize(self, spec: Spec, submitted: Sequence[Sizes], steps: list[Step] | None = None) -> list[Sizes]:
@@ -35,6 +37,10 @@ class Resizer:
         if self.has_pod_bounds or spec.resources:
             self._fit(spec, submitted, wanted, steps)
         return wanted
+
+    def apply(self, spec: Spec, wanted: Sequence[Sizes]) -> Spec:
+        """Return the pod, given the result of `resize`."""
+        return with_sizes(spec, wanted)
 
     def _fit(
         self, spec: Spec, submitted: Sequence[Sizes], wanted: list[Sizes], steps: list[Step] | None

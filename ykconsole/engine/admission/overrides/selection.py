@@ -41,17 +41,18 @@ class OverrideCandidates:
         return _cached_choice(self, tuple([(k, v[:64]) for k, v in labels.items() if k in self.label_keys]))
 
     def choose_among(self, labels: Mapping[str, str], steps: list[Step] | None = None) -> OverrideChoice:
-        enforced, audited = None, []
+        enforced, audited, preceded_by = None, [], ""
         for override in self.overrides:
             if not matches(override.pod_selector, labels):
                 outcome = f"does not select the pod ({format_selector(override.pod_selector)})"
+                preceded_by = preceded_by or (override.name if override.mode == "enforce" else "")
             elif enforced:
                 outcome = f"matches, but {enforced.override.name} comes first"
             elif override.mode == "audit":
-                audited.append(Resizer(override, *self.bounds))
+                audited.append(Resizer(override, *self.bounds, preceded_by))
                 outcome = "matches in audit mode, so it only records what it would do"
             else:
-                enforced, outcome = Resizer(override, *self.bounds), "applies"
+                enforced, outcome = Resizer(override, *self.bounds, preceded_by), "applies"
             if steps is not None:
                 steps.append(
                     Step("override", f"Override {override.name} (priority {override.priority}) {outcome}")

@@ -22,7 +22,7 @@ MODELLED: Fields = {
     OverrideSpec: (
         "priority mode namespace_selector pod_selector memory_request_to_limit_percent "
         "limit_cpu_to_memory_percent cpu_request_to_limit_percent cpu_request_to_request_percent "
-        "skip_guaranteed"
+        "skip_guaranteed gangs"
     ),
     Selector: "match_labels match_expressions",
     document.NamespaceSelector: "match_labels match_expressions pattern",

@@ -16,6 +16,7 @@ from ykconsole.engine.admission.static_pods import is_static_pod
 from ykconsole.engine.forecast.cluster import StoredPod
 from ykconsole.engine.forecast.controllers import CONTROLLERS
 from ykconsole.engine.forecast.impact.batches import NamespaceReplay, PodBatch, read_strings
+from ykconsole.engine.forecast.impact.gangs import readmitted_annotations, resizes_gangs
 from ykconsole.engine.forecast.impact.report import ApplicationChange, ClosedNamespace
 from ykconsole.engine.forecast.impact.sizing import read_spec
 from ykconsole.engine.k8s.objects import TASK_GROUPS, USER_INFO
@@ -118,7 +119,7 @@ class Placements:
         before, after = namespace_replay.before, namespace_replay.after
         stamped_today = before.policy.checks_identity or self._takes_over
         new, assumption = _request(pod, after, stamped_today)
-        same = self._same_users and before.routed == after.routed
+        same = self._same_users and before.routed == after.routed and not _regrouped(pod, namespace_replay)
         return new if same else _request(pod, before, False)[0], new, assumption
 
     def place_all(
@@ -137,7 +138,7 @@ class Placements:
             application.before, application.after = queue * in_before, queue * in_after
             # If its user and the rules, tree and access lists are unchanged, it keeps its queue.
             unmoved = new is old or not (self._may_move or TASK_GROUPS in pod.annotations)
-            settled = queue and in_before and unmoved
+            settled = queue and in_before and unmoved and not _regrouped(pod, namespace_replay)
             if not new or (
                 settled and self._same_users and routed_before == routed_after and not needs_users
             ):
@@ -233,6 +234,11 @@ def place_plain_pod(
     return placer.place_privileged(application, steps)
 
 
+def _regrouped(pod: StoredPod, namespace_replay: NamespaceReplay) -> bool:
+    """Return whether the pod's task groups change, which decides whether its gang fits a queue."""
+    return TASK_GROUPS in pod.annotations and resizes_gangs(namespace_replay)
+
+
 def _is_routed(pod: StoredPod, namespace_policy: NamespacePolicy) -> bool:
     if not namespace_policy.routed or pod.app_id:
         return namespace_policy.routed
@@ -244,7 +250,7 @@ def _request(
     pod: StoredPod, namespace_policy: NamespacePolicy, stamped_today: bool
 ) -> tuple[ApplicationRequest, str]:
     """Return what the scheduler would read if the pod were created again, and what we had to assume."""
-    annotations, policy = read_strings(pod.annotations), namespace_policy.policy
+    annotations, policy = readmitted_annotations(pod, namespace_policy), namespace_policy.policy
     identity = read_user(stamp) if (stamp := annotations.get(USER_INFO)) else None
     assumption = ""
     if namespace_policy.routed and policy.checks_identity:

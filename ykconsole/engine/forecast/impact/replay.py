@@ -96,7 +96,7 @@ class _Replay:
         return impact
 
     def _resize(self, replays: Mapping[str, NamespaceReplay], all_quotas: Iterable[Quota]) -> None:
-        resizing, quotas = ResizeReplay(self.impact), defaultdict(list)
+        resizing, quotas = ResizeReplay(self.impact, self.cluster), defaultdict(list)
         for quota in all_quotas:
             quotas[quota.namespace].append(quota)
         for name, namespace_replay in replays.items():

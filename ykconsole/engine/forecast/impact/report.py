@@ -121,6 +121,30 @@ class QuotaRefusal(Struct, gc=False):
     message: str
 
 
+class CaughtGang(Struct, gc=False):
+    """A gang that is still assembling. It `breaks` if later members may outgrow their placeholders."""
+
+    application: str
+    namespace: str
+    placeholders: int
+    waiting: int  # members that have no node yet
+    breaks: bool
+    message: str
+
+
+class AutoscalerShift(Struct, gc=False):
+    """One metric of a HorizontalPodAutoscaler. `factor` is null if a request is missing before or after."""
+
+    namespace: str
+    name: str
+    target: str
+    resource: str
+    container: str
+    pods: int
+    factor: float | None
+    message: str
+
+
 class RoutingChange(Struct, gc=False):
     namespace: str
     change: Literal["gains", "loses"]

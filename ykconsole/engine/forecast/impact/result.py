@@ -8,6 +8,8 @@ from ykconsole.engine.admission.overrides.resizer import Resizer
 from ykconsole.engine.forecast.impact.report import (
     ApplicationChange,
     AuditTotals,
+    AutoscalerShift,
+    CaughtGang,
     ClosedNamespace,
     Kill,
     PodChange,
@@ -36,6 +38,9 @@ class Impact(Struct):
     audited: list[PodChange] = []
     audits: list[AuditTotals] = []
     quotas: list[QuotaRefusal] = []
+    gangs: list[CaughtGang] = []
+    autoscalers: list[AutoscalerShift] = []
+    vpa: list[PodChange] = []
     routing: list[RoutingChange] = []
     moves: list[ApplicationChange] = []
     rejections: list[ApplicationChange] = []
@@ -47,9 +52,15 @@ class Impact(Struct):
     clamped: dict[str, tuple[str, Resizer]] = {}  # by pod uid: its submitted spec and its resizer
 
     @property
+    def broken_gangs(self) -> int:
+        return sum(gang.breaks for gang in self.gangs)
+
+    @property
     def verdict(self) -> Verdict:
         shrinks = any(risk.risk == "shrinks" for risk in self.risks)
         if self.kills or self.blocked or self.rejections or self.closed or self.quotas or shrinks:
+            return "harmful"
+        if self.broken_gangs:
             return "harmful"
         return "unknown" if self.unchecked else "safe"
 

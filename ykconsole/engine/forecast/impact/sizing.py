@@ -1,15 +1,15 @@
 """The effect of the chosen overrides on a pod, computed once for all pods with the same spec."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ykconsole.engine.admission.gangs import TASK_GROUP_NAME
 from ykconsole.engine.admission.overrides.bounds import bounds_of
 from ykconsole.engine.admission.overrides.formulas import override_numbers
+from ykconsole.engine.admission.overrides.gang_resizer import GangResizer
 from ykconsole.engine.admission.overrides.plan import MAX_CONTAINERS, plan_overrides, skip_reason
 from ykconsole.engine.admission.overrides.resizer import Resizer
 from ykconsole.engine.admission.overrides.selection import OverrideChoice
@@ -27,8 +27,6 @@ QUOTA_RESOURCES = ("requests.cpu", "limits.cpu", "requests.memory", "limits.memo
 
 _NO_BOUNDS = bounds_of("cpu", ()), bounds_of("memory", ())
 
-_GANG_ANNOTATIONS = {TASK_GROUP_NAME: "any"}
-_NO_ANNOTATIONS: Mapping[str, str] = {}
 # These fields only decide where an override applies. They are cleared before overrides are compared.
 _BLANK_SELECTION_FIELDS = {
     "description": "",
@@ -74,26 +72,25 @@ class Sizer:
         settings = msgspec.json.encode(replace(resizer.override, **_BLANK_SELECTION_FIELDS))
         # One tuple for no bounds, so that it can be recognised by its identity.
         resizer.bounds = _NO_BOUNDS if resizer.bounds == _NO_BOUNDS else resizer.bounds
-        return self._resizers.setdefault((settings, resizer.bounds), resizer)
+        obstacle = resizer.obstacle if isinstance(resizer, GangResizer) else None
+        return self._resizers.setdefault((settings, resizer.bounds, obstacle), resizer)
 
 
 class _Pod(Struct, gc=False):
     """A spec with its quantities as numbers. Formatting and parsing them would take most of a replay."""
 
     spec: Spec
-    annotations: Mapping[str, str]
     sizes: list[Sizes]
     numbers: list[Numbers]
 
     def is_changed_by(self, resizer: Resizer | None) -> bool:
-        return bool(resizer) and not skip_reason(resizer, self.spec, self.annotations)  # type: ignore[arg-type]
+        return bool(resizer) and not skip_reason(resizer, self.spec, {})  # type: ignore[arg-type]
 
     def numbers_under(self, resizer: Resizer | None) -> list[Numbers]:
-        if not resizer or (
-            (self.annotations or resizer.override.skip_guaranteed) and not self.is_changed_by(resizer)
-        ):
+        in_gang = type(resizer) is GangResizer
+        if not resizer or ((in_gang or resizer.override.skip_guaranteed) and not self.is_changed_by(resizer)):
             return self.numbers
-        if resizer.has_pod_bounds or self.spec.resources:
+        if in_gang or resizer.has_pod_bounds or self.spec.resources:
             return [sizes.numbers() for sizes in resizer.resize(self.spec, self.sizes)]
         override, (cpu, memory) = resizer.override, resizer.bounds
         if len(self.sizes) == 1:
@@ -102,10 +99,9 @@ class _Pod(Struct, gc=False):
         return [override_numbers(override, cpu, memory, sizes, numbers) for sizes, numbers in pairs]
 
     def spec_under(self, resizer: Resizer | None) -> Spec:
-        sizes = (
-            resizer.resize(self.spec, self.sizes) if resizer and self.is_changed_by(resizer) else self.sizes
-        )
-        return with_sizes(self.spec, sizes)
+        if resizer and self.is_changed_by(resizer):
+            return resizer.apply(self.spec, resizer.resize(self.spec, self.sizes))
+        return with_sizes(self.spec, self.sizes)
 
     def footprint(self, numbers: list[Numbers], resizer: Resizer | None) -> Footprint:
         """Return the pod's totals. They agree with `pod_totals` and `qos_class`, but are found faster."""
@@ -141,27 +137,31 @@ class _Pod(Struct, gc=False):
         return Footprint(cpu, -(-memory // 1000), cpu_limit, -(-memory_limit // 1000), qos, missing)
 
 
-def resize(spec_json: str, old: Resizer | None, new: OverrideChoice, in_gang: bool) -> Resizing:
+def resize(spec_json: str, old: Resizer | None, new: OverrideChoice) -> Resizing:
     """Apply both policies' overrides to a spec. Raises ValueError if the pod exceeds our limits."""
     spec = _decode_spec(spec_json)
     sizes = [sizes_of(container.resources) for container in containers_of(spec)]
     if len(sizes) > MAX_CONTAINERS:
         raise ValueError("too many containers")
-    pod = _Pod(
-        spec, _GANG_ANNOTATIONS if in_gang else _NO_ANNOTATIONS, sizes, list(map(Sizes.numbers, sizes))
-    )
+    pod = _Pod(spec, sizes, list(map(Sizes.numbers, sizes)))
     enforced = new.enforced
     after = pod.numbers_under(enforced)
     before = after if enforced is old else pod.numbers_under(old)
     footprint = pod.footprint(after, enforced)
     resizing = Resizing(footprint, footprint)
-    if before != after:
+    # In a gang, the pod-level requests change too.
+    if before != after or (spec.resources and pod.footprint(before, old) != footprint):
         resizing.before, resizing.resized = pod.footprint(before, old), True
     if enforced:
-        if enforced is not old and (spec.resources or enforced.bounds is not _NO_BOUNDS):
+        bounded = spec.resources or enforced.bounds is not _NO_BOUNDS
+        if bounded and enforced is not old and type(enforced) is not GangResizer:
             unbounded = replace(pod, spec=replace(spec, resources=None)).numbers_under(_unbounded(enforced))
             resizing.clamped = unbounded != after and pod.is_changed_by(enforced)
-        if resizing.clamped or after != pod.numbers:
+        if (
+            resizing.clamped
+            or after != pod.numbers
+            or (spec.resources and footprint != pod.footprint(after, None))
+        ):
             resizing.override = enforced.override.name
     if new.audited:
         resizing.audits = [
@@ -171,7 +171,7 @@ def resize(spec_json: str, old: Resizer | None, new: OverrideChoice, in_gang: bo
         ]
     for cpu, cpu_limit, memory, memory_limit in after if resizing.resized else ():
         if spec.resources or cpu > cpu_limit > 0 or memory > memory_limit > 0:
-            resizing.refusal = new_refusal(spec_json, old, enforced, in_gang, ())
+            resizing.refusal = new_refusal(spec_json, old, enforced, ())
             break
     return resizing
 
@@ -180,17 +180,20 @@ def new_refusal(
     spec_json: str,
     old: Resizer | None,
     new: Resizer | None,
-    in_gang: bool,
     limit_ranges: Sequence[LimitRangeItem],
 ) -> str:
     """Return why the API server would refuse a pod that only its old override made valid, or ""."""
     spec = read_spec(spec_json)
     if not resource_refusal(spec, limit_ranges):
         return ""  # an override keeps a valid pod valid
-    sizes = [sizes_of(container.resources) for container in containers_of(spec)]
-    pod = _Pod(spec, _GANG_ANNOTATIONS if in_gang else _NO_ANNOTATIONS, sizes, [])
-    before, after = (resource_refusal(pod.spec_under(resizer), limit_ranges) for resizer in (old, new))
+    before, after = (resource_refusal(admitted_spec(spec_json, each), limit_ranges) for each in (old, new))
     return "" if before else after
+
+
+def admitted_spec(spec_json: str, resizer: Resizer | None) -> Spec:
+    spec = read_spec(spec_json)
+    sizes = [sizes_of(container.resources) for container in containers_of(spec)]
+    return _Pod(spec, sizes, []).spec_under(resizer)
 
 
 @functools.lru_cache(maxsize=256)
