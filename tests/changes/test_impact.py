@@ -23,7 +23,7 @@ def test_every_number_opens_a_list_of_that_length(sample, client_as):
     numbers = re.findall(
         r'<a href="([^"]+)" title="[^"]+"><span[^>]+>(\d+)<', client.get("/review/impact/").text
     )
-    assert len(numbers) == 13
+    assert len(numbers) == 16
     assert sum(int(number) > 0 for _, number in numbers) >= 5
     # The lists belong to the replay that gave the numbers, whatever the cluster has done since.
     Pod.objects.all().delete()

@@ -133,6 +133,14 @@ def test_a_gang_that_cannot_be_assured_is_left_alone_and_told_why(overrides, lim
     assert reserved(admitted(member(first=True), in_scope)) == SIZE
 
 
+@pytest.mark.parametrize(("gangs", "cpu"), [(True, "25m"), (False, "100m")])
+def test_a_pod_that_another_webhook_makes_a_member_starts_again_from_what_was_submitted(gangs, cpu):
+    in_scope = scope(resizing(gangs=gangs))
+    item = admitted(pod("team", limits=SIZE, requests={"cpu": "100m"}), in_scope)
+    item["metadata"]["annotations"][TASK_GROUP_NAME] = "work"
+    assert requests(admitted(item, in_scope))["cpu"] == cpu
+
+
 def test_a_template_is_not_resized_but_gets_its_pods_warnings():
     item = member(first=True)
     template = {"metadata": item["metadata"], "spec": item["spec"]}

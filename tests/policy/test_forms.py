@@ -48,11 +48,11 @@ def test_an_override_is_written_from_friendly_fields(client):
         "matchExpressions": [{"key": "tier", "operator": "In", "values": ["a", "b"]}],
         "pattern": "^t-",
     }
-    override = {"name": "batch", "namespaceSelector": selector, "limitCPUToMemoryPercent": 200}
+    override = {"name": "batch", "namespaceSelector": selector, "limitCPUToMemoryPercent": 200, "gangs": True}
     assert draft_of("editor").policy == policy_with(overrides=[override])
     submit(client, f"/overrides/{rows('override')[0].pk}/", namespace_labels="", cpu_limit="")
     assert draft_of("editor").policy == policy_with(
-        overrides=[{"name": "batch", "namespaceSelector": {"pattern": "^t-"}}]
+        overrides=[{"name": "batch", "namespaceSelector": {"pattern": "^t-"}, "gangs": True}]
     )
     assert opened(client, "/overrides/add/")["priority"] == 110
 

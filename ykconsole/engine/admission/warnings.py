@@ -93,7 +93,8 @@ def template_warnings(
             yield planned.gang.warning
 
     def request() -> Amounts:
-        return request_or_nothing(planned.result()) if (planned := plan()) else {}
+        found = plan()
+        return request_or_nothing(found.result()) if found else {}
 
     if screen and user and namespace.known and not spec.node_name:
         application = application_of(namespace, labels, annotations, "", spec.secret_names, user)

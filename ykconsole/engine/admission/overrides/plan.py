@@ -87,6 +87,7 @@ def plan_overrides(
     if len(containers) > MAX_CONTAINERS:
         raise ValueError(f"the pod has more than {MAX_CONTAINERS} containers")
     in_gang = by_vpa = False
+    ordinary = choice.enforced
     if annotations and not _SPECIAL_ANNOTATIONS.isdisjoint(annotations):
         in_gang, by_vpa = is_gang(annotations), is_sized_by_vpa(annotations)
         choice = for_gang(choice) if in_gang else choice
@@ -95,6 +96,8 @@ def plan_overrides(
     # If VPA ran after our first pass, a value that looks like ours may be its own, so nothing is put back.
     if enforced and annotations and not by_vpa and (earlier := read_record(annotations)):
         spec = as_submitted(spec, earlier, enforced)
+        if in_gang and ordinary:  # another webhook may have made it a member after our first pass
+            spec = as_submitted(spec, earlier, ordinary)
         submitted = list(map(sizes_of, map(_RESOURCES, containers_of(spec))))
     plan = OverridePlan(spec, present, submitted, "", None)
 

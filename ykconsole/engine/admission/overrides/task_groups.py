@@ -47,4 +47,6 @@ def _json(value: Any) -> str:
     """Write what `read_json` returned. A repeated key stays, because Go merges some of them."""
     if type(value) is tuple:
         return "{" + ",".join(f"{json.dumps(key)}:{_json(item)}" for key, item in value) + "}"
-    return "[" + ",".join(map(_json, value)) + "]" if type(value) is list else json.dumps(value)
+    if type(value) is list:
+        return "[" + ",".join(map(_json, value)) + "]"
+    return json.dumps(value, allow_nan=False)

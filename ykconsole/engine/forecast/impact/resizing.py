@@ -96,7 +96,7 @@ class ResizeReplay:
 
     @cached_property
     def _autoscalers(self) -> Mapping[str, list[Autoscaler]]:
-        by_namespace = defaultdict(list)
+        by_namespace: dict[str, list[Autoscaler]] = defaultdict(list)
         for autoscaler in self._cluster.autoscalers or ():
             by_namespace[autoscaler.namespace] += [autoscaler] if autoscaler.metrics else []
         return by_namespace
