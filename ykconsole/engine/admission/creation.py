@@ -80,7 +80,7 @@ def admit_pod(
         return new.decision
     if for_yunikorn and policy.screen and namespace_policy.namespace.known:
         new.check_placement(policy.screen)
-    if for_yunikorn and not GANG_ANNOTATIONS.isdisjoint(annotations):
+    if annotations and for_yunikorn and not GANG_ANNOTATIONS.isdisjoint(annotations):
         new.decision.warnings += gang_warnings(new.admitted_annotations(), new.request())
     return new.decision
 

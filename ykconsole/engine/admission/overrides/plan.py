@@ -10,6 +10,7 @@ from msgspec import Struct
 from ykconsole.engine.admission.gangs import TASK_GROUP_NAME, is_gang, is_placeholder
 from ykconsole.engine.admission.overrides.gang_resizer import GangResizer, for_gang, with_pod_requests
 from ykconsole.engine.admission.overrides.record import (
+    RECORD_ANNOTATION,
     OverrideRecord,
     as_submitted,
     read_record,
@@ -94,7 +95,13 @@ def plan_overrides(
     enforced = choice.enforced
     submitted = present = list(map(sizes_of, map(_RESOURCES, containers)))
     # If VPA ran after our first pass, a value that looks like ours may be its own, so nothing is put back.
-    if enforced and annotations and not by_vpa and (earlier := read_record(annotations)):
+    if (
+        enforced
+        and annotations
+        and RECORD_ANNOTATION in annotations
+        and not by_vpa
+        and (earlier := read_record(annotations))
+    ):
         spec = as_submitted(spec, earlier, enforced)
         if in_gang and ordinary:  # another webhook may have made it a member after our first pass
             spec = as_submitted(spec, earlier, ordinary)

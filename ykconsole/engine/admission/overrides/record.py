@@ -28,7 +28,7 @@ class OverrideRecord(Struct, omit_defaults=True, rename="camel", gc=False):
     derived: tuple[Resource, ...] = ()
     audit: dict[str, dict[str, Sizes]] = {}  # what each audit override would have set
     # What a gang member submitted besides its containers.
-    pod_requests: Quantities = {}
+    pod_requests: Quantities | None = None
     task_groups: tuple[Quantities, ...] = ()
     gang_left_alone: str = ""  # why, although the override has `gangs`
 
@@ -47,7 +47,9 @@ def read_record(annotations: Mapping[str, str] | None) -> OverrideRecord | None:
     try:
         record = _decoder.decode(annotations[RECORD_ANNOTATION])
         texts = [text for sizes in record.original.values() for text in msgspec.structs.astuple(sizes)]
-        texts += (text for amounts in (record.pod_requests, *record.task_groups) for text in amounts.values())
+        texts += (
+            text for amounts in (record.pod_requests or {}, *record.task_groups) for text in amounts.values()
+        )
         if any(text is not None and millis(text) < 0 for text in texts):
             return None
     except (ValueError, RecursionError):
