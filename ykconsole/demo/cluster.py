@@ -90,7 +90,6 @@ def sample_policy() -> Policy:
                 namespace_selector=NamespaceSelector(match_labels={"tier": "batch"}),
                 memory_request_to_limit_percent=75,
                 cpu_request_to_limit_percent=50,
-                gangs=True,
             ),
             OverrideSpec(
                 name="interactive",
