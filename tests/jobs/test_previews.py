@@ -104,7 +104,11 @@ def test_recreated_pods_add_up_to_exactly_the_previewed_totals(product, kube):
     kube.create(manifest("v1", "LimitRange", "bounds", names[1], spec={"limits": [bounds]}))
     start_from(
         product,
-        overrides=[override("old", "exact-", cpuRequestToRequestPercent=80, memoryRequestToLimitPercent=90)],
+        overrides=[
+            override(
+                "old", "exact-", cpuRequestToRequestPercent=80, memoryRequestToLimitPercent=90, gangs=True
+            )
+        ],
     )
     probe = pod(names[1], limits={"cpu": "160m"})
     eventually(lambda: requests_of(admitted(kube, probe))["cpu"] == "150m")
@@ -116,7 +120,7 @@ def test_recreated_pods_add_up_to_exactly_the_previewed_totals(product, kube):
         totals = {namespace: Counter() for namespace in names}
         for item in items:
             totals[item["metadata"]["namespace"]].update(requested(kube.create(item)))
-        return {namespace: dict(total) for namespace, total in totals.items()}
+        return {namespace: dict(total, other={}) for namespace, total in totals.items()}
 
     present = create_all()
     mirrored(product, names[-1], pods=25)
