@@ -2,6 +2,7 @@
 
 from ykconsole.workloads.models.applications import LACKS_OUTCOME, SHARED, WAITING, Application, Preemption
 from ykconsole.workloads.models.objects import (
+    HorizontalPodAutoscaler,
     LimitRange,
     MirroredObject,
     Namespace,
@@ -42,6 +43,7 @@ __all__ = [
     "DailyWaits",
     "Gap",
     "HistorySize",
+    "HorizontalPodAutoscaler",
     "ItemKind",
     "LimitRange",
     "MirroredObject",
