@@ -10,6 +10,7 @@ import msgspec
 from django.db.models import Q
 
 from ykconsole.engine.admission.gangs import is_gang
+from ykconsole.engine.admission.vpa import is_sized_by_vpa
 from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY
 from ykconsole.engine.advice.summaries import Group, PodDay, Shape, shape_of
 from ykconsole.engine.k8s.objects import Spec
@@ -33,8 +34,9 @@ def pods_of(day: date) -> Iterator[PodDay]:
         last = int((ended_at - start).total_seconds() // STEP_SECONDS) if ended_at else STEPS_PER_DAY
         last = min(last, STEPS_PER_DAY)
         if first < last and not oversized and (shape := read_shape(spec, submitted)):
-            is_left_gang = not override and shape.kind != "skipped" and is_gang(annotations)
-            kind = "gang" if is_left_gang else shape.kind
+            kind = "skipped" if is_sized_by_vpa(annotations) else shape.kind
+            if not override and kind != "skipped" and is_gang(annotations):
+                kind = "gang"
             group = Group(namespace, queue, override, kind)
             yield PodDay(group, name, first, last, shape, (cpu, memory), (original_cpu, original_memory))
 

@@ -95,7 +95,7 @@ class Reach:
         if override.pod_selector != Selector():  # a summary has no labels
             names = override.name, override.name.removesuffix(TRIAL_SUFFIX)
             return [row for row in rows if row.group.override in names and row.group.kind != "skipped"]
-        kinds = ("plain",) if override.skip_guaranteed else ("plain", "guaranteed")
+        kinds = ["plain"] if override.skip_guaranteed else ["plain", "guaranteed"] + ["gang"] * override.gangs
         ahead = set(self.ahead_of(override))
         return [row for row in rows if row.group.kind in kinds and row.group.override not in ahead]
 

@@ -11,7 +11,9 @@ import msgspec
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from ykconsole.engine.admission.gangs import TASK_GROUP_NAME
 from ykconsole.engine.admission.static_pods import STATIC_POD_ANNOTATION
+from ykconsole.engine.admission.vpa import VPA_ANNOTATIONS
 from ykconsole.engine.applications.events import storable_name
 from ykconsole.engine.applications.outcomes import last_known_outcome
 from ykconsole.engine.k8s.limit_ranger import LIMIT_RANGER_ANNOTATION
@@ -30,6 +32,8 @@ BACKLOG_SECONDS = 1.0
 # The impact of a change places recent applications again, and reads only these.
 _PLACEMENT_LABELS = (QUEUE, "queue", USERNAME)
 _PLACEMENT_ANNOTATIONS = (USER_INFO, QUEUE, TASK_GROUPS, GANG_PARAMETERS, STATIC_POD_ANNOTATION)
+# Advice must know which pods an override would have skipped.
+_SKIP_ANNOTATIONS = (TASK_GROUP_NAME, *VPA_ANNOTATIONS)
 MAX_ANNOTATION_LENGTH = 4096
 _SIZE_COLUMNS = ("cpu", "memory", "original_cpu", "original_memory", "extra", "oversized")
 _encode = msgspec.json.Encoder().encode
@@ -103,7 +107,7 @@ def _origin(row: PodRow) -> dict[str, Any]:
         "user": row.user,
         "scheduler_name": row.scheduler_name,
         "labels": _only(row.labels, _PLACEMENT_LABELS),
-        "annotations": _only(row.annotations, _PLACEMENT_ANNOTATIONS),
+        "annotations": _only(row.annotations, _PLACEMENT_ANNOTATIONS + _SKIP_ANNOTATIONS),
         "spec": _split_spec(row.spec)[1],
     }
 
