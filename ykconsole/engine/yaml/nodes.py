@@ -21,6 +21,8 @@ NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _ESCAPE = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+# JSON allows these in a string as they are. YAML refuses them, or reads them as the end of a line.
+_UNPRINTABLE = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbf[\xbe\xbf]")
 _PATH_BREAK = re.compile(r"[.\[]|$")
 _MAX_KEY_LENGTH = 320
 _END_EVENTS = frozenset({yaml.MappingEndEvent, yaml.SequenceEndEvent, yaml.DocumentEndEvent})
@@ -222,11 +224,12 @@ def _syntax_hint(text: str | bytes, line: int | None) -> str:
     return next((f"; {advice}" for characters, advice in _SYNTAX_HINTS.items() if characters in nearby), "")
 
 
-def _join_surrogates(text: str | bytes) -> str | bytes:
-    """Rewrite JSON's two-part escapes of one character, such as an emoji, which YAML does not have."""
+def _json_as_yaml(text: str | bytes) -> str | bytes:
+    """Rewrite what JSON has and YAML does not, such as two-part escapes of an emoji."""
     content = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     if not _JSON_START.match(content):
         return text
+    content = _UNPRINTABLE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), content)
     return _ESCAPE.sub(
         lambda found: json.loads(b'"%s"' % found[0]).encode() if found[1] else found[0], content
     )
@@ -234,7 +237,7 @@ def _join_surrogates(text: str | bytes) -> str | bytes:
 
 def read_documents(text: str | bytes, budget: Budget | None = None) -> list[YamlNode]:
     """Return every document that is not empty."""
-    return [node for node in compose(_join_surrogates(text), budget) if not is_null(node)]
+    return [node for node in compose(_json_as_yaml(text), budget) if not is_null(node)]
 
 
 def from_plain(data: Any, depth: int = 1) -> YamlNode:
