@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from tests.differential.cluster import CONFIGS
 from tests.workloads.stage import Stage
+from ykconsole.accounts.roles import COMMAND_LINE
 from ykconsole.changes.impact import preview
 from ykconsole.delivery import status
 from ykconsole.delivery.confirming import confirm_replicas, confirm_scheduler
@@ -100,7 +101,9 @@ def explanation_of(workload):
     item = workload["manifest"]
     manifests = read_workload("workload.json", json.dumps(item))
     groups = [workload["group"], "system:authenticated"]
-    found = explain_live(manifests, workload["user"], groups, item["metadata"]["namespace"])
+    found = explain_live(
+        manifests, workload["user"], groups, item["metadata"]["namespace"], actor=COMMAND_LINE
+    )
     return {
         "outcome": found.outcome,
         "queue": found.queue,

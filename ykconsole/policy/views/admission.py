@@ -52,7 +52,7 @@ class OverrideEditView(RowEditView):
     template_name = "policy/override_form.html"
 
     def new_part(self) -> document.OverrideSpec:
-        part, others = document.OverrideSpec(name=""), self.draft.policy.overrides
+        part, others = document.OverrideSpec(name="", gangs=True), self.draft.policy.overrides
         if self.actor.is_lead and (own := self.actor.membership):
             patterns = (each for team in own.teams if team.name in own.led for each in team.namespaces)
             part = replace(part, namespace_selector=document.NamespaceSelector(pattern=next(patterns, "")))

@@ -6,7 +6,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('workloads', '0006_outcomes'),
+        ('workloads', '0007_autoscalers'),
     ]
 
     operations = [
