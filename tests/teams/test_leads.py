@@ -174,6 +174,14 @@ def test_a_viewer_who_leads_a_team_sees_everything_and_edits_only_that(api_as):
     assert try_to_publish(viewer).status_code == 201
 
 
+def test_a_leads_impact_names_only_the_teams_own(lead):
+    edit(lead, f"{ML}.default", {"resources": {"max": {"vcore": "1"}}})
+    answer = call(lead, "get", "draft/team-impact")
+    assert answer.json()["verdict"] == "harmful"
+    assert answer.json()["effects"]["shrinks"]["names"] == [f"{ML}.default"]
+    assert SECRET not in answer.text
+
+
 def test_required_approval_holds_for_a_teams_token(lead):
     approval.set_required(ADMIN, True)
     edit(lead, f"{ML}.spare", {"maxapplications": 1})

@@ -45,6 +45,10 @@ def team_impact(draft: Draft) -> TeamImpact:
         "rejections": effect(
             "Applications that are rejected", ((a.namespace, a.application) for a in impact.rejections)
         ),
+        "gangs": effect(
+            "Gangs that may break", ((g.namespace, g.application) for g in impact.gangs if g.breaks)
+        ),
+        "autoscalers": effect("Autoscalers that shift", ((a.namespace, a.name) for a in impact.autoscalers)),
         "closed": effect("Namespaces with no queue", ((each.namespace, "") for each in impact.closed)),
         "quotas": effect("Namespaces above a quota", ((each.namespace, "") for each in impact.quotas)),
     }
