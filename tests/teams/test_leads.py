@@ -178,7 +178,8 @@ def test_a_leads_impact_names_only_the_teams_own(lead):
     edit(lead, f"{ML}.default", {"resources": {"max": {"vcore": "1"}}})
     answer = call(lead, "get", "draft/team-impact")
     assert answer.json()["verdict"] == "harmful"
-    assert answer.json()["effects"]["shrinks"]["names"] == [f"{ML}.default"]
+    blocked = answer.json()["effects"]["blocked"]
+    assert ("ml-a/ml-running" in blocked["names"], blocked["others"]) == (True, 1), blocked
     assert SECRET not in answer.text
 
 

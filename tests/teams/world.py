@@ -127,7 +127,7 @@ def row(model, **values):
 def pod(namespace, name, app_id, queue, **values):
     started = timezone.now() - timedelta(minutes=30)
     values = {"node": "node-1", "started_at": started, "user": f"{namespace}-user", "cpu": 2000} | values
-    spec = '{"containers":[{"name":"main"}]}'
+    spec = '{"containers":[{"name":"main","resources":{"requests":{"cpu":"2"}}}]}'
     fixed = {"spec": spec, "live": True, "scheduler_name": "yunikorn", "phase": "Running"}
     return row(Pod, uid=name, namespace=namespace, name=name, app_id=app_id, queue=queue, **fixed | values)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse_lazy
@@ -24,13 +23,11 @@ class TeamReviewView(SaveFormView):
     title = "Your team's change"
     intro = "Within the team's bounds you publish it yourself. Beyond them, it is a proposal for an editor."
 
-    def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        return super().get(request) if actor_of(request).is_lead else redirect("changes:review")
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return super().dispatch(request) if actor_of(request).is_lead else redirect("changes:review")
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         draft = requested_draft(self.request)
-        if not draft.actor.is_lead:
-            raise PermissionDenied("This page is for a team's leads.")
         publishable = draft.unpublished and not (draft.clashes or any(f.is_error for f in draft.findings))
         causes = approval.beyond_bounds(draft) if publishable else []
         return super().get_context_data(
