@@ -10,7 +10,11 @@ import random
 import pytest
 
 API = "/api/v1"
-ROWS = {"queues": ("name", "colour", "size"), "overrides": ("description", "cpuRequestToLimitPercent")}
+ROWS = {
+    "queues": ("name", "colour", "size"),
+    "overrides": ("description", "cpuRequestToLimitPercent"),
+    "placement-rules": ("value",),
+}
 START = {
     "overrides": [
         {"name": name, "priority": n, "namespaceSelector": {"pattern": name}} for n, name in enumerate("op")
@@ -20,7 +24,8 @@ START = {
             {
                 "queues": [
                     {"name": "root", "queues": [{"name": "a", "queues": [{"name": "x"}]}, {"name": "b"}]}
-                ]
+                ],
+                "placementrules": [{"name": "tag", "value": tag} for tag in ("one", "two", "three")],
             }
         ]
     },
@@ -37,13 +42,26 @@ def facts_of(api):
     return facts
 
 
+def edit_rules_in_a_file(api, chance, number):
+    file = api.get(f"{API}/draft").json()["policy"]
+    rules = file["spec"]["scheduler"]["partitions"][0]["placementrules"]
+    position = chance.randrange(len(rules))
+    rules[position : position + 1] = [{"name": "tag", "value": f"v{number}"}] * (chance.random() < 0.8)
+    ids = {key[1] for key in facts_of(api) if key[0] == "placement-rules"}
+    answer = api.put(f"{API}/draft", file)
+    assert {key[1] for key in facts_of(api) if key[0] == "placement-rules"} <= ids
+    return answer
+
+
 def edit(api, chance, numbers):
     facts = facts_of(api)
     # The root is never edited, and every value is new, so that no edit undoes another.
-    rows = sorted({key[:2] for key in facts if key[0] == "overrides" or facts[(*key[:2], "parentId")]})
+    rows = sorted({key[:2] for key in facts if key[0] != "queues" or facts[(*key[:2], "parentId")]})
     queues, number = sorted({pk for kind, pk, _ in facts if kind == "queues"}), next(numbers)
     kind, pk = chance.choice(rows) if rows else ("queues", None)
     url, action = f"{API}/{kind}/{pk}", chance.random()
+    if kind == "placement-rules" and action > 0.4:
+        return edit_rules_in_a_file(api, chance, number)
     if action < 0.15 or not pk:
         return api.post(f"{API}/queues", {"name": f"n{number}", "parentId": chance.choice(queues)})
     if action < 0.25:

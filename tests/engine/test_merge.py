@@ -19,9 +19,13 @@ IDS = itertools.count(1)
 def policy(*queues, rules=(), **spec):
     partition = {
         "queues": [{"name": "root", "queues": queues}],
-        "placementrules": [{"name": "fixed", "value": name} for name in rules],
+        "placementrules": [r(rule) if isinstance(rule, str) else rule for rule in rules],
     }
     return msgspec.convert({"scheduler": {"partitions": [partition]}, **spec}, Policy)
+
+
+def r(value, **fields):
+    return {"name": "fixed", "value": value, **fields}
 
 
 def q(name, *children, **fields):
@@ -131,6 +135,40 @@ def test_limits_merge_by_whom_they_apply_to_and_the_wildcard_stays_last():
     )
     _, [clash] = merge_fields(limits(a=1), limits(), limits(a=2))
     assert clash.field == "limits[users a]"
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "clash"),
+    [
+        ("ac", ["a", r("b", filter={"users": ["u"]}), "c"], ""),
+        ("ac", ["a", "new", r("b", create=True), "c"], ""),
+        ("ac", [r("b", create=True), "a", "c"], ""),
+        (["a", r("b", parent=r("p")), "c"], ["a", r("b", parent=r("q")), "c"], "parent.value"),
+        ("axc", "ayc", "value"),
+        (["a", {"name": "user"}, "c"], ["a", r("b", create=True), "c"], ""),
+    ],
+)
+def test_edits_of_one_rule_in_two_files_clash(mine, theirs, clash):
+    base = outline(policy(rules="abc"))
+    merged, clashes = merge(base, outline(policy(rules=mine), base), outline(policy(rules=theirs), base))
+    assert [each.field for each in clashes] == [clash]
+    assert [
+        rule for rule in merged.policy.scheduler.partitions[0].placementrules if rule.value != "new"
+    ] == list(policy(rules=mine).scheduler.partitions[0].placementrules)
+
+
+@pytest.mark.parametrize(("mine", "theirs"), [("b", "c"), ("", "c"), ("b", "")])
+def test_giving_one_limit_to_different_users_clashes_and_keeps_other_edits(mine, theirs):
+    def limited(users, count):
+        limits = [{"users": [user], "maxapplications": 1} for user in users]
+        return policy(q("a", limits=[{"users": ["z"], "maxapplications": count}, *limits]))
+
+    base = outline(limited("a", 1))
+    assert both_ways(base, outline(limited(mine, 2), base), outline(limited(theirs, 1), base)) == (
+        ["queue root.a: limits[users a]"],
+        limited(mine, 2),
+        limited(theirs, 2),
+    )
 
 
 def scrambled(of, chance):

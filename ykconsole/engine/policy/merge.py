@@ -24,7 +24,7 @@ class Clash(Struct, frozen=True):
 
     id: str  # names the clash when it is resolved
     part: str  # such as "queue root.batch"
-    field: str  # empty if one side removed the whole part
+    field: str  # empty if it is about the whole part
     base: Any
     mine: Any
     theirs: Any
@@ -90,8 +90,25 @@ class _FieldMerger:
         elif path == "limits":
             named = [{limit_name(limit): limit for limit in side or ()} for side in sides]
             if all(len(limits) == len(side or ()) for limits, side in zip(named, sides, strict=True)):
+                self._choose_successors(*named)
                 return sorted(self._merge_maps(path, "[{}]", *named).values(), key=has_wildcard)
         return mine if self.clash(path, base, mine, theirs) else theirs
+
+    def _choose_successors(self, base: dict[str, Any], mine: dict[str, Any], theirs: dict[str, Any]) -> None:
+        """Editing whom a limit applies to looks like removing it and adding another.
+
+        So if both sides removed a limit and added different ones, keep only one side's.
+        """
+        gone = {name: limit for name, limit in base.items() if name not in mine and name not in theirs}
+        my_own, their_own = (
+            {name: limit for name, limit in side.items() if name not in base and name not in other}
+            for side, other in ((mine, theirs), (theirs, mine))
+        )
+        if (my_own or their_own) and len(gone) > len((mine.keys() & theirs.keys()) - base.keys()):
+            values = (list(limits.values()) or None for limits in (gone, my_own, their_own))
+            keeps_mine = self.clash(f"limits[{'; '.join(gone)}]", *values)
+            for name in their_own if keeps_mine else my_own:
+                del (theirs if keeps_mine else mine)[name]
 
     def _merge_maps(self, path: str, step: str, *sides: dict[str, Any]) -> dict[str, Any]:
         values = {
@@ -145,7 +162,12 @@ class _OutlineMerger(_FieldMerger):
         self._about(key)
         # Without a base, a default that one side left alone would clash with the other's value.
         start = base.value if base else _with_defaults(mine.value)
-        fields = self.merge("", *map(plain_fields, (start, mine.value, theirs.value)))
+        values = [plain_fields(value) for value in (start, mine.value, theirs.value)]
+        if key[0] == "rule" and mine.value.name != theirs.value.name:
+            # The fields of one type of rule mean something else in another.
+            fields = values[1] if self.clash("", *values) else values[2]
+        else:
+            fields = self.merge("", *values)
         if base is None or mine.parent in (base.parent, theirs.parent):
             parent = theirs.parent
         elif theirs.parent == base.parent or self._clash_of_parents(key):

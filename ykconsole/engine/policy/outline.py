@@ -3,8 +3,8 @@
 The document has no ids. They are what lets a link, an open form or a merge follow a renamed or moved part.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -42,6 +42,18 @@ NOUNS: dict[Kind, str] = {kind: kind for kind in VALUE_TYPES} | {
     "pattern": "namespace pattern",
     "rule": "placement rule",
 }
+# How a file's rule is recognised as an edit of an old one, surest first: whether it must be in the same
+# place, and the fields that may differ.
+_RULE_LIKENESSES = (
+    (True, "create"),
+    (True, "parent"),
+    (True, "filter"),
+    (True, "create parent filter"),
+    (False, "create parent filter"),
+    (True, "value"),
+    (True, "create parent filter value"),
+    (True, "create parent filter value name"),
+)
 
 
 class Part(Struct, frozen=True, gc=False, array_like=True):
@@ -84,8 +96,11 @@ class Outline:
         return _take_apart(policy, lambda kind, part: next(remaining))
 
     @classmethod
-    def like(cls, policy: Policy, known: Iterable["Outline"], new_ids: Iterator[int]) -> "Outline":
-        """Return the policy's outline. A part keeps the id of the first known one with its natural key."""
+    def like(cls, policy: Policy, known: Sequence["Outline"], new_ids: Iterator[int]) -> "Outline":
+        """Return the policy's outline. A part keeps the id of the first known one with its natural key.
+
+        An edited rule keeps the id of the rule that it most likely was.
+        """
         ids: dict[tuple[object, ...], list[int]] = defaultdict(list)
         seen = {ROUTING, IDENTITY, SCHEDULER}
         for outline in known:
@@ -98,7 +113,15 @@ class Outline:
             found = ids.get(natural_key(kind, part))
             return found.pop(0) if found else next(new_ids)
 
-        return _take_apart(policy, id_of)
+        result = _take_apart(policy, id_of)
+        for outline in known:
+            for partition in result.listed("partition"):
+                if edited := _edited_rules(outline, result, partition, seen):
+                    result.parts |= {old: result.parts.pop(new) for new, old in edited.items()}
+                    result.order[partition, "rule"] = tuple(
+                        edited.get(key, key) for key in result.children(partition, "rule")
+                    )
+        return result
 
     def children(self, parent: Key | None, kind: Kind) -> tuple[Key, ...]:
         return self.order.get((parent, kind), ())
@@ -200,6 +223,35 @@ class Outline:
             else:
                 parts[key] = part
         return Outline(parts, self.order | edits.order)
+
+
+def _edited_rules(old: Outline, new: Outline, partition: Key, known: set[Key]) -> dict[Key, Key]:
+    """Pair the rules that have no id yet with the old rules that are gone. Return the old keys by the new."""
+
+    def unmatched(side: Outline, other: Outline) -> dict[Key, Key | None]:
+        """Return each with the nearest rule before it that both sides have."""
+        found, neighbour = dict[Key, Key | None](), None
+        for key in side.children(partition, "rule"):
+            if key in other.parts:
+                neighbour = key
+            elif side is old or key not in known:
+                found[key] = neighbour
+        return found
+
+    def likeness(rule: Any, neighbour: Key | None, in_place: bool, ignored: str) -> tuple[object, ...]:
+        kept = (getattr(rule, name) for name in rule.__struct_fields__ if name not in ignored.split())
+        return neighbour if in_place else None, *kept
+
+    gone, added, pairs = unmatched(old, new), unmatched(new, old), {}
+    for test in _RULE_LIKENESSES:
+        candidates: dict[object, deque[Key]] = defaultdict(deque)
+        for key, neighbour in gone.items():
+            candidates[likeness(old.parts[key].value, neighbour, *test)].append(key)
+        for key, neighbour in list(added.items()):
+            if alike := candidates.get(likeness(new.parts[key].value, neighbour, *test)):
+                pairs[key] = alike.popleft()
+                del added[key], gone[pairs[key]]
+    return pairs
 
 
 def _take_apart(policy: Policy, id_of: Callable[[Kind, Part], int]) -> Outline:
