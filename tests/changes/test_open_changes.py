@@ -163,6 +163,17 @@ def test_a_clash_is_named_outlasts_other_edits_and_is_resolved(editor, service, 
     assert published() == {"a": kept, "b": 3}
 
 
+def test_a_choice_is_refused_if_the_other_value_has_changed_since(editor, service):
+    editor.edit("a", maxapplications=1)
+    seen = []
+    for count in 2, 3:
+        service.edit("a", maxapplications=count)
+        service.publish()
+        seen += editor.draft()["clashes"]
+    for clash, status in zip(seen, (409, 200), strict=True):
+        editor("POST", f"changes/{editor.draft()['change']}/resolve", {"keep": {clash["id"]: "mine"}}, status)
+
+
 def test_edits_that_are_each_valid_are_not_published_if_their_merge_is_not(editor, service):
     editor("POST", "overrides", {"name": "mine", "priority": 1})
     service("POST", "overrides", {"name": "theirs", "priority": 1})

@@ -80,6 +80,13 @@ def test_removing_a_branch_clashes_with_any_edit_in_it(edited):
     assert both_ways(base, kept, removed) == (["queue root.a"], edited, policy())
 
 
+def test_the_id_of_a_clash_over_a_branch_changes_with_the_edits_in_it():
+    base = outline(policy(q("a", q("x"))))
+    removed = edits.remove(base, key(base, "a"))
+    [first], [second] = (merge(base, removed, put(base, "a.x", maxapplications=n))[1] for n in (1, 2))
+    assert first.id != second.id
+
+
 def test_moving_two_queues_below_each_other_clashes():
     base = outline(policy(q("a"), q("b")))
     [clash], *results = both_ways(base, put(base, "a", "b"), put(base, "b", "a"))

@@ -4,6 +4,7 @@
 result has `mine`, unless the caller chose `theirs` for that clash.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ H = TypeVar("H", bound=Hashable)
 class Clash(Struct, frozen=True):
     """One field that both sides changed. A value is null where it is not set, or was removed."""
 
-    id: str  # names the clash when it is resolved
+    id: str  # names the clash when it is resolved; it changes with either side's value
     part: str  # such as "queue root.batch"
     field: str  # empty if it is about the whole part
     base: Any
@@ -71,10 +72,12 @@ class _FieldMerger:
         self.clashes: list[Clash] = []
         self.subject, self.label = "", ""
 
-    def clash(self, field: str, base: Any, mine: Any, theirs: Any) -> bool:
-        """Record a clash, and return whether mine is kept."""
-        self.clashes.append(Clash(f"{self.subject}/{field}", self.label, field, base, mine, theirs))
-        return self.clashes[-1].id not in self.keep_theirs
+    def clash(self, field: str, base: Any, mine: Any, theirs: Any, unshown: object = None) -> bool:
+        """Record a clash, and return whether mine is kept. `unshown` is whatever else the choice decides."""
+        values = hashlib.sha256(msgspec.json.encode((mine, theirs, unshown), order="deterministic"))
+        clash_id = f"{self.subject}/{field}@{values.hexdigest()[:10]}"
+        self.clashes.append(Clash(clash_id, self.label, field, base, mine, theirs))
+        return clash_id not in self.keep_theirs
 
     def merge(self, path: str, base: Any, mine: Any, theirs: Any) -> Any:
         if mine in (base, theirs):
@@ -198,7 +201,8 @@ class _OutlineMerger(_FieldMerger):
             ]:
                 kept = f"kept, with edits of {', '.join(map(keeper.label, below[:5]))}"
             values = (kept, None) if keeper is self.mine else (None, kept)
-            if self.clash("", base, *values) == (keeper is self.mine):
+            branch = [keeper.parts[each] for each in (top, *below)]
+            if self.clash("", base, *values, branch) == (keeper is self.mine):
                 self.parts |= {key: keeper.parts[key] for key in (top, *keeper.below(top)) if key in removed}
 
     def _break_cycles(self) -> None:
