@@ -219,6 +219,20 @@ def test_an_approval_is_of_exactly_what_was_seen(waiting, editor, admin, service
     editor.publish(status=409 if voids else 201)
 
 
+@pytest.mark.parametrize("name", ["new", "other"])
+def test_a_revision_that_adds_a_queue_of_the_same_name_voids_the_approval(
+    waiting, editor, admin, service, name
+):
+    root = editor("GET", "queues?name=root")["results"][0]["id"]
+    editor("POST", "queues", {"name": "new", "parentId": root})
+    admin.approve(waiting)
+    service("POST", "queues", {"name": name, "parentId": root, "adminacl": "*"})
+    service.publish()
+    editor.publish(status=409 if name == "new" else 201)
+    voided = AuditEntry.objects.filter(action="change.void-approval")
+    assert [entry.target for entry in voided] == [f"change {waiting}"] * (name == "new")
+
+
 def test_there_is_no_side_door(waiting, editor, admin, service):
     service("PUT", "policy", policy_file(scheduler=TREE, routing={"enabled": True}))
     before, query = newest_revision(), f"?change={waiting}"

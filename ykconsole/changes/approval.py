@@ -5,9 +5,10 @@ from django.core.exceptions import PermissionDenied
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, is_person, require_role
 from ykconsole.common.errors import Conflict
-from ykconsole.engine.policy.outline import Edits, Key
+from ykconsole.engine.policy.outline import Edits, natural_key
 from ykconsole.policy.draft import Draft, locked, open_draft
-from ykconsole.policy.models import Change, ChangeControl
+from ykconsole.policy.models import Change, ChangeControl, Revision
+from ykconsole.policy.published import outline_of
 
 
 class NeedsApproval(Conflict):
@@ -83,19 +84,26 @@ def check(actor: Actor, change: Change | None, override_reason: str) -> str:
     )
 
 
-def void_overlapping(published: Edits) -> None:
-    """Void the approval of each change that edits a part which a new revision has edited too.
+def void_overlapping(actor: Actor, revision: Revision, published: Edits) -> None:
+    """Void the approval of each change that edits a part which the new revision has edited too.
 
     The merge of the two is not what the approver saw.
     """
     touched = _touched(published)
     for change in Change.objects.exclude(approver=""):
-        if touched & _touched(change.read_edits()):
+        edits = change.read_edits()
+        parents = {part.parent for part in edits.parts.values() if part and part.parent} - edits.parts.keys()
+        if touched & _touched(edits) or not parents <= outline_of(revision).parts.keys():
             Change.objects.filter(pk=change.pk).update(approver="")
+            detail = f"{change.approver} approved it before {revision}, which edits the same part."
+            audit.record(actor, "change.void-approval", str(change), detail)
 
 
-def _touched(edits: Edits) -> set[Key]:
-    """Placement rules count as one part, because what each does depends on those before it."""
-    keys = {key for key in edits.parts if key[0] != "rule"}
-    has_rules = len(keys) < len(edits.parts) or any(kind == "rule" for _, kind in edits.order)
-    return keys | {("rule", 0)} if has_rules else keys
+def _touched(edits: Edits) -> set[object]:
+    """Return the edited parts by id and by name, since the merge joins what both sides added under one name.
+
+    Placement rules count as one part, because what each does depends on those before it.
+    """
+    touched: set[object] = {"rules" if key[0] == "rule" else key for key in edits.parts}
+    touched |= {natural_key(kind, part) for (kind, pk), part in edits.parts.items() if pk and part}
+    return touched | {"rules" for _, kind in edits.order if kind == "rule"}

@@ -218,12 +218,12 @@ def _publish(outline: Outline, order: _Order, change: Change | None) -> PublishO
         describe_changes(before.policy, policy),
     )
     audit.record(actor, order.action, str(revision), "\n".join(filter(None, details)).strip())
-    _settle_changes(revision, outline.edits_since(before), change)
+    _settle_changes(actor, revision, outline.edits_since(before), change)
     transaction.on_commit(lambda: revision_published.send_robust(Revision, revision=revision))
     return PublishOutcome(revision, True, warnings, cluster_warnings(before.policy, policy, adopted))
 
 
-def _settle_changes(revision: Revision, edits: Edits, change: Change | None) -> None:
+def _settle_changes(actor: Actor, revision: Revision, edits: Edits, change: Change | None) -> None:
     """Close the published change and any that proposed the same policy, and void outdated approvals."""
     with locked() as control:
         reserve_ids(control, edits)
@@ -231,4 +231,4 @@ def _settle_changes(revision: Revision, edits: Edits, change: Change | None) -> 
     for closed in {*same, *([change] if change else [])}:
         adoption_published.send(Revision, revision=revision, adopted=closed.adopted)
         closed.delete()
-    approval.void_overlapping(edits)
+    approval.void_overlapping(actor, revision, edits)
