@@ -271,3 +271,22 @@ def test_a_rollback_is_proposed_approved_and_recorded(waiting, editor, admin, se
         "Roll back to revision 1",
     ]
     assert editor.draft()["change"] == waiting
+
+
+@pytest.mark.parametrize("way", ["rollback", "export"])
+def test_an_approved_proposal_is_published_by_its_content(waiting, editor, admin, service, way):
+    service.edit("b", maxapplications=2)
+    service.publish()
+    proposal, _ = (editor("POST", "changes", {"rollbackTo": 1})["id"] for _ in range(2))
+    admin.approve(proposal)
+    if way == "rollback":
+        revision = editor("POST", "revisions", {"rollbackTo": 1})
+    else:
+        revision = editor("PUT", "policy", editor.draft(f"?change={proposal}")["policy"])
+    assert (revision["rollbackTo"], revision["approver"], editor.draft()["change"]) == (1, "admin", waiting)
+
+
+def test_publishing_says_which_change_it_discarded(editor):
+    editor.edit("a", maxapplications=1)
+    number, answer = editor.draft()["change"], editor("PUT", "policy?discard_draft=true", TREE)
+    assert answer["warnings"][-1]["message"] == f"Discarded change {number}: Queue root.a"

@@ -165,7 +165,7 @@ def test_the_api_answers_all_that_it_did(upgraded):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("policy.yaml", []), ("draft.yaml", ["--draft"]), ("revision-1.yaml", ["--revision=1"])],
+    [("policy.yaml", []), ("policy.yaml", ["--draft"]), ("revision-1.yaml", ["--revision=1"])],
 )
 def test_export_prints_the_same_policy(upgraded, name, options):
     assert yaml.safe_load(upgraded.run("export", *options).stdout) == released(name)
@@ -177,6 +177,7 @@ def test_the_released_draft_is_one_open_change_of_its_last_editor(upgraded):
     [stored], [adoption] = upgraded.rows_after["policy_change"], upgraded.rows_before["delivery_clearance"]
     assert json.loads(stored["adopted"]) == {adoption["target"]: adoption["meaning"]}
     assert upgraded.rows_after["delivery_clearance"] == []
+    assert yaml.safe_load(upgraded.run("export", f"--change={change['id']}").stdout) == released("draft.yaml")
 
     editor = visitor.sign_in(upgraded, "editor")
     own, shared = (

@@ -81,7 +81,7 @@ def take_over(actor: Actor, number: int) -> Draft:
             # Nobody who has held it may approve it, and nobody may own what they approved.
             change.editors = sorted({*change.editors, change.author, actor.name})
             change.author, change.approver = actor.name, ""
-        change.is_current, change.was_shared = True, False
+        change.is_current = True
         change.save()
         return draft
 

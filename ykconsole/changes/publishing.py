@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from django.db import transaction
+from django.db.models import Q
 
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
@@ -46,10 +47,12 @@ class PublishOutcome(NamedTuple):
     created: bool  # False if this policy was already the published one
     policy_warnings: list[Problem]  # the validator's
     cluster_warnings: list[Problem]  # about what it does to this cluster
+    discarded: str = ""  # the actor's own change, if they asked to discard it
 
     @property
     def warnings(self) -> list[Problem]:
-        return [*self.policy_warnings, *self.cluster_warnings]
+        discarded = [Problem("", f"Discarded {self.discarded}", "warning")] if self.discarded else []
+        return [*self.policy_warnings, *self.cluster_warnings, *discarded]
 
 
 class Clashing(Conflict):
@@ -159,17 +162,31 @@ def rollback(
 
 def _publish_policy(policy: Policy, order: _Order, discard_draft: bool) -> PublishOutcome:
     with locked():
-        own = open_draft(order.actor)
+        own, same = open_draft(order.actor), _own_draft_with(order.actor, digest(policy))
         # Applying an export of one's draft is publishing that change, with its approval and what it adopted.
-        if own.unpublished and own.digest == digest(policy):
-            if not own.clashes:
-                return _publish(own.outline, order, own.change)
-            if not discard_draft:
-                raise Clashing(own.change, own.clashes)
-        outcome = _publish(Outline.like(policy, [outline_of(own.published)], new_part_ids()), order, None)
-        if discard_draft:
+        if same and not same.clashes:
+            order = order._replace(rollback_to=order.rollback_to or same.change.rollback_to)
+            outcome = _publish(same.outline, order, same.change)
+        # A draft that clashes lacks the newer revisions, so publishing its export would undo them.
+        elif same and not (discard_draft if same.change.is_current else order.rollback_to):
+            raise Clashing(same.change, same.clashes)
+        else:
+            outcome = _publish(Outline.like(policy, [outline_of(own.published)], new_part_ids()), order, None)
+        if discard_draft and Change.objects.filter(pk=own.change.pk).exists():
             discard(own)
+            return outcome._replace(discarded=f"{own.change}: {own.change.heading}")
         return outcome
+
+
+def _own_draft_with(actor: Actor, wanted: str) -> Draft | None:
+    """Return the actor's draft that has this digest, preferring an approved one."""
+    changes = (
+        Change.objects.filter(author=actor.name).exclude(summary="").order_by("-approver", "-is_current")
+    )
+    # The stored digest is the draft's, unless newer revisions must be merged in.
+    possible = changes.filter(Q(digest=wanted) | Q(base__lt=published_revision().number))
+    drafts = (open_draft(actor, number) for number in possible.values_list("pk", flat=True))
+    return next((draft for draft in drafts if draft.unpublished and draft.digest == wanted), None)
 
 
 def _publish(outline: Outline, order: _Order, change: Change | None) -> PublishOutcome:

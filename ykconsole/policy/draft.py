@@ -8,13 +8,12 @@ from functools import cached_property
 import msgspec
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Q
 from django.http import Http404, HttpRequest
 from django.utils import timezone
 from django.utils.text import Truncator, capfirst
 
 from ykconsole.accounts import audit
-from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, actor_of, require_role
+from ykconsole.accounts.roles import Actor, Role, actor_of, require_role
 from ykconsole.common.errors import Conflict, UnpublishedEdits
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy, digest
@@ -64,9 +63,7 @@ class Draft:
 
     @property
     def is_own(self) -> bool:
-        """The command line has no list of changes, so it keeps the draft that it shared before an upgrade."""
-        shared = self.change.was_shared and self.actor.name == COMMAND_LINE.name
-        return shared or self.change.author == self.actor.name
+        return self.change.author == self.actor.name
 
     @property
     def query(self) -> str:
@@ -112,10 +109,8 @@ def reserve_ids(control: ChangeControl, edits: Edits) -> None:
 
 def current_change(actor: Actor) -> Change:
     """Return the change that the actor works on. It is not saved until it has an edit."""
-    wanted = Q(author=actor.name, is_current=True)
-    if actor.name == COMMAND_LINE.name:
-        wanted |= Q(was_shared=True)
-    return Change.objects.filter(wanted).first() or Change(author=actor.name, is_current=True)
+    own = Change.objects.filter(author=actor.name, is_current=True)
+    return own.first() or Change(author=actor.name, is_current=True)
 
 
 def _find_change(actor: Actor, number: int | None) -> Change:

@@ -66,7 +66,6 @@ class Change(models.Model):
     # The hash of the live content that it adopted, by delivery target. Publishing it may overwrite that.
     adopted = ValueField[dict[str, str]](dict[str, str], default=dict)
     rollback_to = models.PositiveIntegerField(null=True)
-    was_shared = models.BooleanField(default=False)  # it is the one draft of an earlier version
     edited_at = models.DateTimeField(null=True)
 
     class Meta:

@@ -38,7 +38,6 @@ class Migration(migrations.Migration):
                 ("tree_edits", ValueField(default=TreeEdits)),
                 ("adopted", ValueField(default=dict)),
                 ("rollback_to", models.PositiveIntegerField(null=True)),
-                ("was_shared", models.BooleanField(default=False)),
                 ("edited_at", models.DateTimeField(null=True)),
             ],
             options={

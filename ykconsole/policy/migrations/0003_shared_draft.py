@@ -63,13 +63,14 @@ def move_draft(apps, _):
     waiting = apps.get_model("delivery", "OverwriteApproval").objects.filter(is_adoption=True, from_revision__gt=number)
     change = None
     if edited.policy != base.policy:
+        editors = sorted({draft.edited_by, *editors_since(apps, newest)})
         change = rows("Change").create(
             title="The shared draft from before the upgrade",
             summary="The shared draft",
             author=draft.edited_by,
-            is_current=True,
-            was_shared=True,
-            editors=sorted({draft.edited_by, *editors_since(apps, newest)}),
+            # Commands on the database need no approval, so they must not pick up other people's edits.
+            is_current=draft.edited_by != "command line" or len(editors) == 1,
+            editors=editors,
             base=number,
             digest=draft.digest,
             tree_edits={
