@@ -143,6 +143,27 @@ def test_what_was_typed_outlives_being_signed_out_and_is_still_merged(a, b):
     assert (team().resources.max, team().parent, team().maxapplications) == ({"vcore": "8"}, True, 7)
 
 
+@pytest.mark.parametrize("was_refused", [False, True])
+def test_only_what_was_typed_is_restored_and_it_still_clashes(a, b, was_refused):
+    b.locator("#id_max_vcore").fill("8")
+    if was_refused:
+        save(b, max_memory="lots")
+    save(a, maxapplications="7", max_vcore="6")
+    a.finish()
+    for _ in range(2):
+        b.goto("/queues/")
+        b.goto(b.queue_url)
+        expect(b.locator("#id_maxapplications")).to_have_value("7")
+        expect(b.locator("#id_max_vcore")).to_have_value("8")
+        b.locator("#id_submit_groups").fill("dev")
+    save(b, max_memory="still lots")
+    save(b, max_memory="", maxapplications="3")
+    expect(b.get_by_text("Saved now:")).to_have_text(["Saved now: 6"])
+    save(b)
+    expect(b.get_by_text("Saved queue root.team")).to_be_visible()
+    assert (team().maxapplications, team().resources.max) == (3, {"vcore": "8"})
+
+
 def test_cancelling_forgets_what_was_typed(b):
     b.locator("#id_max_vcore").fill("8")
     b.get_by_role("link", name="Cancel").click()

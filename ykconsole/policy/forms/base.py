@@ -48,12 +48,18 @@ class PartForm(forms.Form):
             name: field.from_document(_value_at(stored, field.path))
             for name, field in self.document_fields.items()
         }
-        self.initial = {**self._opened_with(), "opened": _signer().sign_object(self.saved, compress=True)}
+        opened = self._opened_with("opened")
+        # The browser puts back what was typed on an earlier visit, with the values that it was typed over.
+        if restored := [name for name in self.document_fields if f"opened-{name}" in self.data]:
+            opened = opened | {name: self._opened_with(f"opened-{name}").get(name) for name in restored}
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self.data["opened"] = _signer().sign_object(opened, compress=True)
+        self.initial = {**opened, "opened": _signer().sign_object(self.saved, compress=True)}
         self.clashes: list[str] = []
 
-    def _opened_with(self) -> dict[str, Any]:
+    def _opened_with(self, key: str) -> dict[str, Any]:
         try:
-            signed = self.data.get("opened")
+            signed = self.data.get(key)
             return _signer().unsign_object(signed) if signed else self.saved
         except signing.BadSignature:  # the secret key has changed, so the user must look again
             return self.saved | {"version": None}
@@ -80,6 +86,10 @@ class PartForm(forms.Form):
                 )
             except forms.ValidationError as error:
                 self.add_error(name, error)
+
+    @property
+    def untouched(self) -> list[str]:
+        return [name for name in self.document_fields if name not in self.changed_data]
 
     @property
     def is_outdated(self) -> bool:
@@ -112,9 +122,8 @@ class PartForm(forms.Form):
 
     def show_conflict(self) -> None:
         """Report a concurrent edit. The form then has the user's edits on top of what is saved now."""
-        untouched = self.document_fields.keys() - self.changed_data
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        for name in untouched:
+        for name in self.untouched:
             self.data[name] = self.saved[name]
         self.data["opened"] = self.initial["opened"]
         self.initial.update(self.saved)
