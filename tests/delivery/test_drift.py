@@ -300,3 +300,22 @@ def test_drift_through_the_api(cluster, api_as):
     assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("drift", ["theirs"])
     assert admin.post("/api/v1/drift", order).json()["state"] == "saved"
     assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["ours"])
+
+
+@pytest.mark.parametrize(("live", "warned"), [({}, 0), ({"maxapplications": 9}, 1)])
+def test_adopting_keeps_what_was_published_but_not_delivered(cluster, first, live, warned):
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("new", "on-call", **live))})
+    publish(scheduler=queues("new", "colleague", maxapplications=5))
+    problems = drift.adopt("queues", cluster.drift("queues").seen, ADMIN)
+    assert sum("published after revision 2" in problem.message for problem in problems) == warned
+    [new, *_] = publish_draft().revision.policy.scheduler.partitions[0].queues[0].queues
+    cluster.deliver()
+    assert sorted(cluster.live_queues()) == ["colleague", "new", "on-call"]
+    assert new.maxapplications == live.get("maxapplications", 5)
+
+
+def test_drift_that_an_undelivered_revision_already_has_is_overwritten(cluster, first):
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("new", "on-call"))})
+    publish(scheduler=queues("new", "on-call", "colleague"))
+    with pytest.raises(Conflict, match="revision 3 already has this edit"):
+        drift.adopt("queues", cluster.drift("queues").seen, ADMIN)

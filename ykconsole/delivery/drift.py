@@ -11,15 +11,17 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
 from ykconsole.common.errors import Conflict
 from ykconsole.delivery import status
-from ykconsole.delivery.models import POLICY, QUEUES, OverwriteApproval, Target
+from ykconsole.delivery.models import POLICY, QUEUES, Delivery, OverwriteApproval, Target
 from ykconsole.delivery.partitions import partitions_dropped
 from ykconsole.delivery.targets import parse_policy, queues_hash, read_live_queues
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.merge import merge
+from ykconsole.engine.policy.outline import Outline
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy import draft
 from ykconsole.policy.models import Revision
-from ykconsole.policy.published import newest_revision, published_revision
+from ykconsole.policy.published import newest_revision, outline_of, published_revision
 from ykconsole.policy.signals import replacing_queues
 
 
@@ -125,10 +127,27 @@ def adopt(name: str, seen: str, actor: Actor, discard_draft: bool = False) -> li
         if live is None:
             raise Conflict("It cannot be read, so it cannot be adopted. Mend it in place, or overwrite it.")
         audit.record(actor, "drift.adopt", target.location)
+        merged, warnings = _with_undelivered_edits(target, live)
         if name == POLICY:
-            return take_into_draft(live, {POLICY: seen, QUEUES: queues_hash(live)}, actor, discard_draft)
-        adopted = replace(draft.open_draft(actor).policy, scheduler=live.scheduler)
-        return take_into_draft(adopted, {QUEUES: seen}, actor, discard_draft)
+            hashes = {POLICY: seen, QUEUES: queues_hash(live)}
+            return warnings + take_into_draft(merged, hashes, actor, discard_draft)
+        adopted = replace(draft.open_draft(actor).policy, scheduler=merged.scheduler)
+        return warnings + take_into_draft(adopted, {QUEUES: seen}, actor, discard_draft)
+
+
+def _with_undelivered_edits(target: Target, live: Policy) -> tuple[Policy, list[Problem]]:
+    """Merge the drift with the revisions that it has held up. Where they clash, keep the drift and warn."""
+    deliveries = Delivery.objects.filter(target=target.name, written_at__isnull=False)
+    written, newest = deliveries.order_by("revision_id").last(), published_revision()
+    if written is None or written.revision_id == newest.number:
+        return live, []
+    base = outline_of(written.revision)
+    edited = replace(base.policy, scheduler=live.scheduler) if target.name == QUEUES else live
+    merged, clashes = merge(base, Outline.like(edited, [base], draft.new_part_ids()), outline_of(newest))
+    if merged.policy == newest.policy:
+        raise Conflict(f"The undelivered {newest} already has this edit. Overwrite the drift to deliver it.")
+    cause = f"the drift replaces what was published after {written.revision} and is not delivered yet"
+    return merged.policy, [Problem(str(clash), cause, "warning", source=target.location) for clash in clashes]
 
 
 def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_draft: bool) -> list[Problem]:

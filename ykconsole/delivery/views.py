@@ -16,6 +16,7 @@ from ykconsole.delivery import drift, status
 from ykconsole.delivery.adoption import adopt_cluster
 from ykconsole.delivery.forms import AdoptClusterForm, ResolveDriftForm
 from ykconsole.delivery.models import TARGETS
+from ykconsole.engine.problems import Problem
 from ykconsole.policy.models import Revision
 
 RECENT_REVISIONS = 5
@@ -63,8 +64,9 @@ class DriftView(SaveFormView):
         if data["action"] == "overwrite":
             drift.overwrite(target, data["seen"], actor, data["allow_disruption"])
             return "The worker will overwrite what you saw with the newest revision."
-        drift.adopt(target, data["seen"], actor, data["discard_draft"])
+        problems = drift.adopt(target, data["seen"], actor, data["discard_draft"])
         messages.success(self.request, "Adopted into the draft. Publish it to finish.")
+        _warn_of_adoption(self.request, problems)
         return redirect("changes:review")
 
 
@@ -86,10 +88,16 @@ class AdoptClusterView(SaveFormView):
         discard = form.cleaned_data["discard_draft"]
         adoption = adopt_cluster(settings.ENVIRONMENT, actor_of(self.request), discard)
         messages.success(self.request, f"The draft now has {', '.join(adoption.adopted)}.")
-        # The review page lists the draft's own problems; these are about settings that were left out.
-        left_out = [problem for problem in adoption.problems if problem.source]
-        for problem in left_out[:WARNINGS_SHOWN]:
-            messages.warning(self.request, str(problem))
-        if more := len(left_out[WARNINGS_SHOWN:]):
-            messages.warning(self.request, f"{more:,} more are left out. `ykconsole adopt` lists them all.")
+        _warn_of_adoption(self.request, adoption.problems)
         return redirect("changes:review")
+
+
+def _warn_of_adoption(request: HttpRequest, problems: list[Problem]) -> None:
+    """Show what was left out or replaced. The draft's own problems are on the review page."""
+    warnings = [problem for problem in problems if problem.source]
+    for problem in warnings[:WARNINGS_SHOWN]:
+        messages.warning(request, str(problem))
+    if more := len(warnings[WARNINGS_SHOWN:]):
+        messages.warning(
+            request, f"There are {more:,} more such warnings. Adopting through the API lists all."
+        )
