@@ -202,3 +202,13 @@ def test_resource_overrides_that_may_not_be_listed_are_reported(cluster, kube, s
     eventually(lambda: forbidden in admin.post("/api/v1/adopt").json()["detail"])
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("a"))})
     assert forbidden in admin.post("/api/v1/adopt").json()["problems"][0]["message"]
+
+
+def test_adopting_names_each_published_entry_that_it_removes(cluster):
+    patterns = [{"pattern": pattern, "list": "bypass"} for pattern in ("^infra$", "^ours$")]
+    publish(namespacePatterns=patterns, identity={"externalUsers": ["^robot$"]})
+    cluster.put(CONFIGS, {BYPASS: "^infra$", "admissionController.accessControl.externalUsers": "^other$"})
+    assert [line for line in run("adopt").stderr.splitlines() if "removes" in line] == [
+        "Warning: revision 1: the draft removes namespace pattern ^ours$ of the bypass list",
+        "Warning: revision 1: the draft removes ^robot$ from externalUsers",
+    ]

@@ -44,7 +44,8 @@ def check(store: TargetStore, observed: ObservedState, newest: Revision) -> str:
     more = f" and {len(ignored) - MAX_KEYS_NAMED:,} more" if len(ignored) > MAX_KEYS_NAMED else ""
     return (
         f"An edit in YuniKorn's ConfigMaps has no effect on ykconsole: {', '.join(ignored[:MAX_KEYS_NAMED])}"
-        f"{more}. To use it, adopt the cluster again and publish. Otherwise undo the edit, or remove the key."
+        f"{more}. To use it, make the same edit in the console and publish, then remove the key. "
+        "Otherwise undo the edit."
     )
 
 

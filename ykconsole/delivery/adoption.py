@@ -26,6 +26,7 @@ from ykconsole.engine.queues.text import parse_queues
 from ykconsole.engine.yaml.manifests import Manifest, with_source
 from ykconsole.engine.yaml.nodes import from_plain
 from ykconsole.policy import draft
+from ykconsole.policy.published import outline_of
 
 CRO_PATH = "/apis/operator.autoscaling.openshift.io/v1/clusterresourceoverrides/cluster"
 RESOURCE_OVERRIDES_PATH = f"/apis/{GROUP}/v1/resourceoverrides"
@@ -86,7 +87,22 @@ def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = 
         admission_keys.start_watching(keys)
         audit.record(actor, "cluster.adopt", "draft", "; ".join(adopted))
         problems = take_into_draft(policy, seen_hashes, actor, discard_draft)
-    return Adoption(adopted, left_out + problems)
+        removals = _removals(draft.open_draft(actor))
+    return Adoption(adopted, left_out + removals + problems)
+
+
+def _removals(adopted: draft.Draft) -> list[Problem]:
+    """Name what is published and the draft lacks, since each list is replaced whole by the cluster's."""
+    old, new = outline_of(adopted.base), adopted.outline
+    names = [
+        old.label(key) + (f" of the {part.value.list} list" if key[0] == "pattern" else "")
+        for key, part in old.parts.items()
+        if key not in new.parts and (part.parent is None or part.parent in new.parts)
+    ]
+    for key, field in upstream.TRUST_LISTS.items():
+        was, kept = (getattr(side.policy.identity, field) for side in (old, new))
+        names += (f"{entry} from {key.partition('.')[2]}" for entry in was if entry not in kept)
+    return [Problem("", f"the draft removes {name}", "warning", source=str(adopted.base)) for name in names]
 
 
 @contextmanager
