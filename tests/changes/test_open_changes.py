@@ -290,3 +290,19 @@ def test_publishing_says_which_change_it_discarded(editor):
     editor.edit("a", maxapplications=1)
     number, answer = editor.draft()["change"], editor("PUT", "policy?discard_draft=true", TREE)
     assert answer["warnings"][-1]["message"] == f"Discarded change {number}: Queue root.a"
+
+
+@pytest.mark.parametrize("way", ["form", "file"])
+def test_an_author_is_told_once_that_their_change_was_taken_over(editor, admin, client_as, way):
+    def told(name):
+        if way == "file":
+            return str(
+                editor("PUT", "draft", policy_file(overrides=[{"name": name, "priority": 1}]))["problems"]
+            )
+        return browser.post("/patterns/add/", {"pattern": name, "list": "bypass"}, follow=True).text
+
+    editor.edit("a", maxapplications=1)
+    number, browser = editor.draft()["change"], client_as("editor")
+    admin("POST", f"changes/{number}/take-over")
+    assert "admin took over your change" in browser.get("/review/banner/").text
+    assert [f"admin has taken over change {number}" in told(name) for name in "xy"] == [True, False]

@@ -212,3 +212,14 @@ def test_adopting_names_each_published_entry_that_it_removes(cluster):
         "Warning: revision 1: the draft removes namespace pattern ^ours$ of the bypass list",
         "Warning: revision 1: the draft removes ^robot$ from externalUsers",
     ]
+
+
+def test_an_edited_export_of_an_adoption_is_refused_with_commands_that_deliver_it(cluster):
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
+    run("adopt")
+    edited = run("export", "--draft").stdout.replace("name: theirs", "name: ours")
+    assert "apply --draft --discard-draft" in run("apply", "-", input=edited, status=1).stderr
+    assert newest_revision() is None
+    run("apply", "--draft", "--discard-draft", "-", input=edited)
+    run("apply", "-", input=run("export", "--draft").stdout)
+    assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["ours"])

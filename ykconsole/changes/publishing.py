@@ -10,6 +10,8 @@ from ykconsole.accounts.roles import Actor, Role, require_role
 from ykconsole.changes import approval
 from ykconsole.changes.impact import cluster_warnings, disruption_by
 from ykconsole.common.errors import Conflict, Disruptive
+from ykconsole.delivery.models import QUEUES
+from ykconsole.delivery.targets import queues_hash
 from ykconsole.engine.policy import diff, files
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.merge import Clash, merge
@@ -19,6 +21,7 @@ from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy.draft import (
     Draft,
     Files,
+    current_change,
     describe_changes,
     locked,
     new_part_ids,
@@ -132,7 +135,24 @@ def apply_files(sources: Files, actor: Actor, message: str = "", **options: Any)
     """Merge the files into the published policy and `apply` the result, all under one lock."""
     with locked():
         policy, warnings = files.apply_files(published_policy(), sources)
+        if not options.get("discard_draft"):
+            _refuse_beside_adoption(actor, policy)
         return apply(policy, actor, message, **options)._replace(policy_warnings=warnings)
+
+
+def _refuse_beside_adoption(actor: Actor, policy: Policy) -> None:
+    """Only the change that adopted the cluster's queues may overwrite them, so these would never arrive."""
+    change = current_change(actor)
+    if not (adopted := change.adopted.get(QUEUES)):
+        return
+    is_held_up = len({adopted, queues_hash(policy), queues_hash(published_policy())}) == 3
+    if is_held_up and policy.scheduler and open_draft(actor).digest != digest(policy):
+        raise Conflict(
+            f"Your {change} has adopted the cluster's queues, and only it may overwrite them. "
+            "Put the files into that change, then publish it:\n"
+            "  ykconsole apply --draft --discard-draft FILES\n"
+            "  ykconsole export --draft | ykconsole apply -"
+        )
 
 
 def rollback(

@@ -113,6 +113,20 @@ def current_change(actor: Actor) -> Change:
     return own.first() or Change(author=actor.name, is_current=True)
 
 
+def taken_from(actor: Actor) -> list[Change]:
+    """Return the open changes that the actor has worked on, and that are now somebody else's."""
+    others = Change.objects.exclude(author=actor.name).only("author", "editors")
+    return [change for change in others if actor.name in change.editors]
+
+
+def notices_of_take_over(draft: Draft) -> list[str]:
+    """Return what to tell somebody whose edit of this draft opens a new change."""
+    return [
+        f"{change.author} has taken over {change}, with your earlier edits. This edit is in a new change."
+        for change in ([] if draft.change.pk else taken_from(draft.actor))
+    ]
+
+
 def _find_change(actor: Actor, number: int | None) -> Change:
     change = current_change(actor) if number is None else Change.objects.filter(pk=number).first()
     if change is None:
@@ -269,12 +283,18 @@ def raise_if_edits_lost(draft: Draft, successor: Policy) -> None:
         )
 
 
-def import_files(draft: Draft, files: Files, keep_edits: bool = False) -> tuple[Draft, list[Problem]]:
-    """Lay over the draft any files that `ykconsole apply` accepts. Return the new draft and the warnings."""
+def import_files(
+    draft: Draft, files: Files, keep_edits: bool = False, adopted: Mapping[str, str] | None = None
+) -> tuple[Draft, list[Problem]]:
+    """Lay over the draft any files that `ykconsole apply` accepts. Return the new draft and the warnings.
+
+    `adopted` is what the edits that the files replace had adopted. It is kept if the files have new queues.
+    """
     policy, warnings = apply_files(draft.policy, files)
     if keep_edits:
         raise_if_edits_lost(draft, policy)
-    return replace_draft(draft, policy), warnings
+    has_queues = policy.scheduler != draft.policy.scheduler
+    return replace_draft(draft, policy, adopted=adopted if has_queues else None), warnings
 
 
 def discard_draft(draft: Draft) -> None:

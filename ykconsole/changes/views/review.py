@@ -20,7 +20,7 @@ from ykconsole.common.views import SaveFormView
 from ykconsole.delivery.live_queues import unresolved_drift
 from ykconsole.engine.policy import diff
 from ykconsole.policy import edits
-from ykconsole.policy.draft import Draft, locked, requested_draft
+from ykconsole.policy.draft import Draft, locked, requested_draft, taken_from
 from ykconsole.policy.models import Change
 from ykconsole.policy.rows import rows_of, save_row
 from ykconsole.policy.views.links import findings_context
@@ -40,7 +40,9 @@ class DraftBannerView(TemplateView):
 
     def get_context_data(self, **_: Any) -> dict[str, Any]:
         draft = requested_draft(self.request)
-        return {"draft": draft, "others": Change.objects.exclude(pk=draft.change.pk).count()}
+        others = Change.objects.exclude(pk=draft.change.pk).count()
+        taken = taken_from(draft.actor)[:1] if others and not draft.change.pk else []
+        return {"draft": draft, "others": others, "taken": taken}
 
 
 class DraftReviewView(SaveFormView):

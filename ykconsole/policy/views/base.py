@@ -19,7 +19,7 @@ from ykconsole.common.views import Action, SaveFormView, TableView
 from ykconsole.engine.policy.findings import Finding
 from ykconsole.engine.policy.outline import NOUNS, Kind
 from ykconsole.engine.problems import Invalid
-from ykconsole.policy.draft import BreaksDraft, Draft, locked, requested_draft
+from ykconsole.policy.draft import BreaksDraft, Draft, locked, notices_of_take_over, requested_draft
 from ykconsole.policy.forms.base import PartForm
 from ykconsole.policy.models import version_of
 from ykconsole.policy.rows import Row, delete_row, fields_of, row_or_404, rows_of, save_row
@@ -93,11 +93,13 @@ class DraftFormView(DraftView, SaveFormView):
             form.show_conflict()
             return self.form_invalid(form)
         try:
-            return self.change(form)
+            notices, outcome = notices_of_take_over(self.draft), self.change(form)
         except Invalid as error:
             form.add_problems(error.problems)
             form.breaks_draft = isinstance(error, BreaksDraft)
             return self.form_invalid(form)
+        self.warn(notices)
+        return outcome
 
     def warn(self, problems: Sequence[object]) -> None:
         for problem in problems[:MAX_WARNINGS_SHOWN]:

@@ -29,7 +29,15 @@ from ykconsole.policy.api.schemas import (
     merge_patch,
 )
 from ykconsole.policy.api.views.base import json_object_body
-from ykconsole.policy.draft import Draft, discard_draft, import_files, locked, requested_draft, store
+from ykconsole.policy.draft import (
+    Draft,
+    discard_draft,
+    import_files,
+    locked,
+    notices_of_take_over,
+    requested_draft,
+    store,
+)
 from ykconsole.policy.models import version_of
 from ykconsole.policy.published import (
     outline_of,
@@ -63,9 +71,13 @@ class DraftApiView(APIView):
         files, edits = body_as_files(request), validated_query(request)["edits"]
         with locked():
             draft = _draft_if_match(request)
+            adopted, notices = draft.change.adopted, notices_of_take_over(draft)
             if edits == "discard":
                 draft = store(draft, outline_of(draft.base), "draft.discard", allow_errors=True)
-            return self.report(*import_files(draft, files, keep_edits=edits == "keep"))
+            draft, warnings = import_files(
+                draft, files, edits == "keep", adopted if edits == "discard" else None
+            )
+            return self.report(draft, [*(Problem("", text, "warning") for text in notices), *warnings])
 
     @extend_schema(parameters=[IF_MATCH], responses={204: None})
     def delete(self, request: Request) -> Response:
