@@ -15,6 +15,7 @@ from tests.support.processes import ROOT
 from tests.support.product import policy
 from ykconsole.cli.main import main
 from ykconsole.cli.options import variable_of
+from ykconsole.policy.models import Change
 
 EXAMPLES = ROOT / "examples"
 POLICY, QUEUES, POD = (EXAMPLES / f"{name}.yaml" for name in ("policy", "queues", "pod"))
@@ -196,3 +197,19 @@ def test_wrong_settings_are_one_message():
     assert "not a kubeconfig" in run("unregister", "--kubeconfig", POD, status=1).stderr
     blacklist = {"ADMISSION_CONTROLLER_NAMESPACE_BLACKLIST": "("}
     assert next(iter(blacklist)) in run("explain", POD, "--policy", POLICY, status=1, **blacklist).stderr
+
+
+def test_a_missing_revision_and_a_bad_lifetime_are_named_plainly(db):
+    assert "there is no revision 9" in run("export", "--revision", 9, status=1).stderr
+    assert (
+        "must be from 1 to"
+        in run("token", "create", "t", "--role=viewer", "--days=99999999", status=1).stderr
+    )
+
+
+def test_a_draft_takes_the_message_as_its_title_and_refuses_the_terms_of_publishing(db):
+    for command in ("apply", POLICY), ("rollback", 1):
+        for option in "--allow-disruption", "--override-reason=x":
+            assert "has no effect with --draft" in run(*command, "--draft", option, status=2).stderr
+    run("apply", POLICY, "--draft", "-m", "Batch overrides")
+    assert Change.objects.get().title == "Batch overrides"

@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from types import MappingProxyType
 
 from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,8 +26,7 @@ from ykconsole.engine.forecast.impact.result import Impact
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.problems import Problem
 from ykconsole.policy.draft import requested_draft
-from ykconsole.policy.models import Revision
-from ykconsole.policy.published import published_policy, published_revision
+from ykconsole.policy.published import published_policy, published_revision, saved_revision_or_404
 from ykconsole.workloads.cluster_view import MirroredCluster
 from ykconsole.workloads.disruption import disruption_of
 from ykconsole.workloads.freshness import Freshness
@@ -58,7 +56,7 @@ _cache: list[Preview] = []
 def requested_candidate(request: HttpRequest, number: int | None) -> tuple[Policy, Adopted]:
     """Return the policy of the revision with this number, or else the request's draft and what it adopted."""
     if number is not None:
-        return get_object_or_404(Revision, number=number).policy, NOTHING_ADOPTED
+        return saved_revision_or_404(number).policy, NOTHING_ADOPTED
     draft = requested_draft(request)
     return draft.valid_policy(), draft.change.adopted
 

@@ -60,7 +60,9 @@ def apply(
     from ykconsole.clients.console_replies import Comparison, Draft, Published
 
     if draft := draft or bool(change):
-        _refuse_for_draft(wait=wait, fail_on=fail_on)
+        _refuse_for_draft(
+            wait=wait, fail_on=fail_on, allow_disruption=allow_disruption, override_reason=override_reason
+        )
     sources, console = options.read_files(files), connect()
     if draft:
         edits = {"edits": "discard" if discard_draft else "keep", "change": change}
@@ -70,6 +72,8 @@ def apply(
             options.warn(["it clashes with a newer revision. Resolve that on the change's page"])
         where = f"Saved in the draft, change {saved.change}" if saved.change else "No changes"
         click.echo(f"{where}. Nothing is published.")
+        if message and saved.change:
+            console.fetch("PATCH", f"changes/{saved.change}", json={"title": message})
         return
     judged_against = ""
     if fail_on:
@@ -122,7 +126,12 @@ def rollback(
     from ykconsole.clients.console_replies import Change, Published
 
     if draft:
-        _refuse_for_draft(wait=wait, discard_draft=discard_draft)
+        _refuse_for_draft(
+            wait=wait,
+            discard_draft=discard_draft,
+            allow_disruption=allow_disruption,
+            override_reason=override_reason,
+        )
         opened = connect().call("POST", "changes", Change, json={"rollbackTo": number, "title": message})
         click.echo(f"Proposed as change {opened.id}. Nothing is published.")
         return

@@ -4,7 +4,7 @@ import functools
 import itertools
 from datetime import datetime
 
-from django.shortcuts import get_object_or_404
+from django.http import Http404
 
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.outline import Outline
@@ -34,9 +34,15 @@ def published_digest() -> str:
     return published_revision().digest
 
 
+def saved_revision_or_404(number: int | str) -> Revision:
+    if revision := Revision.objects.filter(number=number).first():
+        return revision
+    raise Http404(f"there is no revision {number}")
+
+
 def revision_or_404(number: int) -> Revision:
     """Return the revision to compare with, which may be revision 0."""
-    return get_object_or_404(Revision, number=number) if number else _revision_zero()
+    return saved_revision_or_404(number) if number else _revision_zero()
 
 
 def outline_of(revision: Revision) -> Outline:

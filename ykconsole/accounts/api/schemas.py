@@ -44,6 +44,7 @@ class TokenSerializer(StrictSerializer):
         default=tokens.DEFAULT_DAYS,
         min_value=1,
         max_value=tokens.MAX_DAYS,
+        error_messages=dict.fromkeys(("min_value", "max_value"), f"must be from 1 to {tokens.MAX_DAYS}"),
         help_text="Until it expires; null for never.",
     )
     service = serializers.BooleanField(write_only=True, default=False, help_text="Belongs to no user.")

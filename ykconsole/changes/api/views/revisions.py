@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -31,7 +30,7 @@ from ykconsole.policy.api.schemas import IF_MATCH, as_policy_file, json_body
 from ykconsole.policy.api.views.base import json_object_body
 from ykconsole.policy.draft import locked
 from ykconsole.policy.models import Revision
-from ykconsole.policy.published import published_digest, revision_or_404
+from ykconsole.policy.published import published_digest, revision_or_404, saved_revision_or_404
 from ykconsole.policy.serialization import field_error, read_part
 
 
@@ -50,7 +49,7 @@ class RevisionViewSet(GenericViewSet[Revision]):
 
     @extend_schema(responses={200: schema_of(RevisionDetail), 304: None})
     def retrieve(self, request: Request, number: str) -> Any:
-        revision = get_object_or_404(Revision, number=number)
+        revision = saved_revision_or_404(number)
         body = RevisionDetail(**summary_of(revision), policy=as_policy_file(revision.policy))
         return with_etag(request, Response(body), revision.digest)
 
@@ -86,7 +85,7 @@ class RevisionViewSet(GenericViewSet[Revision]):
     @action(detail=True)
     def diff(self, request: Request, number: str) -> Response:
         """What changed from another revision to this one."""
-        new = get_object_or_404(Revision, number=number)
+        new = saved_revision_or_404(number)
         against = validated_query(request).get("against", new.number - 1)
         old = revision_or_404(against).policy
         unified = diff.unified(old, new.policy, f"revision {against}", str(new))
