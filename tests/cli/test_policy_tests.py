@@ -58,7 +58,7 @@ def test_quantities_are_compared_by_value(check):
         ("{queue: null}", "queue: null", "queue: root.analytics.reports", "routed"),
         ("{requests: {memory: 2G}}", "requests.memory: 2G", "requests.memory: 2Gi", "memoryRequestToLimit"),
         ("{limits: {cpu: null}}", "limits.cpu: null", "limits.cpu: 4", ""),
-        ("{requests: {vcore: 1}}", "requests.vcore: 1", "requests.vcore: null", ""),
+        ("{requests: {a.b/gpu: 1}}", "requests.a.b/gpu: 1", "requests.a.b/gpu: null", ""),
         ("{containers: {mian: {limits: {cpu: 4}}}}", "containers: mian", "containers: main", ""),
         ("{parts: {Pod/other: {outcome: runs}}}", "parts: Pod/other", "parts: Pod/nightly", ""),
         ("{parts: {Pod/nightly: {queue: null}}}", "queue: null", "queue: root.analytics.reports", ""),
@@ -178,3 +178,27 @@ def test_a_case_from_the_console_brings_its_namespace_and_passes_offline(sample,
         agrees = (case["expect"]["outcome"], case["expect"]["queue"]) == (live["outcome"], live["queue"])
         assert page.text.startswith("# On the cluster") != agrees
     assert kinds - {"PriorityClass"} == {"Namespace", "LimitRange", "Pod"}
+
+
+@pytest.mark.parametrize("sizes", ["{limits: {vcore: 0}}", "{containers: {main: {requests: {gpu: null}}}}"])
+def test_a_resource_that_no_pod_can_have_is_refused(check, sizes):
+    assert "no pod has this resource" in check(expecting(sizes), status=1)
+
+
+def test_a_policy_without_queues_says_what_is_not_checked(check, tmp_path):
+    check(expecting("{outcome: runs}"))
+    assert "quotas are not checked" in run("test", tmp_path / "tests.yaml", "--policy", POLICY).stderr
+    assert "not checked" not in run("test", tmp_path / "tests.yaml", *POLICIES).stderr
+
+
+def test_a_path_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    path = tmp_path / "file/out"
+    for words in ("test", EXAMPLES / "tests.yaml", "--junit"), ("explain", POD, "--save-case"):
+        assert f"cannot write {path}: Not a directory" in run(*words, path, *POLICIES, status=1).stderr
+
+
+def test_a_case_is_added_in_the_encoding_of_its_file(check, tmp_path):
+    check(expecting("{outcome: runs}"), encoding="utf-16")
+    run("explain", POD, *POLICIES, "--save-case", tmp_path / "tests.yaml")
+    assert run("test", tmp_path / "tests.yaml", *POLICIES).stdout == "2 passed, 0 failed.\n"

@@ -1,9 +1,11 @@
 """`ykconsole test`, which runs policy tests offline, and the files that `explain` saves for it."""
 
+import codecs
 import functools
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from ykconsole.engine.forecast.explain import Forecaster
     from ykconsole.engine.policy_tests.cases import Case
     from ykconsole.engine.yaml.manifests import Manifest
+
+_UTF16_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @click.command("test")
@@ -42,8 +46,7 @@ def run_tests(files: tuple[str, ...], policy: tuple[str, ...], junit: str | None
     errors = f", {counts['error']:,} could not run" if counts["error"] else ""
     click.echo(f"{counts['passed']:,} passed, {counts['failed']:,} failed{errors}.")
     if junit:
-        Path(junit).parent.mkdir(parents=True, exist_ok=True)
-        Path(junit).write_bytes(format_junit(results))
+        _write(junit, format_junit(results), "wb")
     if counts["passed"] < len(results):
         raise click.exceptions.Exit(1)
 
@@ -65,6 +68,13 @@ def _results(
         yield CaseResult(source, None, "the policy is not valid", "error", str(error))
         return
     options.warn(warnings)
+    if policy.scheduler is None:
+        options.warn(
+            [
+                "the policy has no queues, so placement, access and quotas are not checked. "
+                "`runs` then means only that the pod is admitted"
+            ]
+        )
     runner = _Runner(Forecaster(policy, 0, ClusterView(checked_environment().deployment)))
     for file, (source, content) in zip(files, tests, strict=True):
         try:
@@ -114,18 +124,29 @@ def save_case(case: bytes, file: str) -> None:
     if file == "-":
         click.echo(case, nl=False)
         return
-    path, name = Path(file), options.display_name(file)
-    if path.is_file() and (existing := path.read_bytes()).strip():
-        case = (b"---\n" if existing.endswith(b"\n") else b"\n---\n") + case
-        case = case.replace(b"\n", b"\r\n") if b"\r\n" in existing else case
+    name = options.display_name(file)
+    if Path(file).is_file() and (existing := options.read_files([file])[0][1]).strip():
+        encoding = _UTF16_ENCODINGS.get(existing[:2], "utf-8")
+        text = existing.decode(encoding, "replace")
+        added = ("---\n" if text.endswith("\n") else "\n---\n") + case.decode()
+        case = (added.replace("\n", "\r\n") if "\r\n" in text else added).encode(encoding)
         try:
             read_cases(name, existing + case)
         except Invalid as error:
             raise click.ClickException(options.printable(f"cannot add a case to {name}:\n{error}")) from None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as stream:
-        stream.write(case)
+    _write(file, case, "ab")
     click.echo(f"Saved the case in {name}.", err=True)
+
+
+def _write(file: str, content: bytes, mode: str) -> None:
+    try:
+        # If a file stands in the folder's place, opening says so more clearly.
+        with suppress(FileExistsError):
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+        with Path(file).open(mode) as stream:
+            stream.write(content)
+    except OSError as error:
+        raise click.ClickException(f"cannot write {options.display_name(file)}: {error.strerror}") from None
 
 
 COMMANDS = [run_tests]

@@ -26,6 +26,10 @@ from ykconsole.engine.yaml.nodes import (
 KIND = "PolicyTest"
 MAX_NAME_LENGTH = 500
 SIDES: tuple[Literal["requests", "limits"], ...] = ("requests", "limits")
+NOT_A_RESOURCE = (
+    "no pod has this resource; use cpu, memory, ephemeral-storage, hugepages-SIZE "
+    "or a name with a domain, such as nvidia.com/gpu"
+)
 
 
 class Sizes(DocumentPart, frozen=True, kw_only=True):
@@ -130,12 +134,18 @@ def _check_expectation(node: YamlNode, path: str) -> Iterator[Problem]:
                 yield from _check_expectation(each, join_path(inner, name.value))
         elif key.value in SIDES and type(value) is MappingNode and value.value:
             for name, each in entries(value):
+                if not _is_resource(name.value):
+                    yield Problem(join_path(inner, name.value), NOT_A_RESOURCE, line=name.line)
                 try:
                     quantity.parse(each.value if each.value and not is_null(each) else "0")
                 except ValueError as error:
                     yield Problem(join_path(inner, name.value), str(error), line=each.line)
         elif key.value != "queue" and (is_null(value) or not value.value):
             yield from _check_expectation(value, inner)
+
+
+def _is_resource(name: str) -> bool:
+    return "/" in name or name in ("cpu", "memory", "ephemeral-storage") or name.startswith("hugepages-")
 
 
 def _with_no_queue(expectation: Any, node: YamlNode | None) -> Any:
