@@ -306,3 +306,8 @@ def test_an_author_is_told_once_that_their_change_was_taken_over(editor, admin, 
     admin("POST", f"changes/{number}/take-over")
     assert "admin took over your change" in browser.get("/review/banner/").text
     assert [f"admin has taken over change {number}" in told(name) for name in "xy"] == [True, False]
+
+
+def test_a_change_with_no_title_or_message_is_published_under_its_summary(editor):
+    editor.edit("a", maxapplications=1)
+    assert editor.publish()["message"] == "Queue root.a"

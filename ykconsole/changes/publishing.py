@@ -99,7 +99,7 @@ def publish(
             raise Clashing(draft.change, draft.clashes)
         if reviewed_digest != draft.digest and not _had_digest(draft, reviewed_digest):
             raise Conflict("The draft has been changed since you looked at it. Review it again.")
-        message = message or draft.change.title
+        message = message or draft.change.title or draft.change.summary
         order = _Order(
             actor, "revision.publish", message, allow_disruption, override_reason, draft.change.rollback_to
         )

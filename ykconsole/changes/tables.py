@@ -54,7 +54,8 @@ def revision_columns(can_roll_back: bool) -> list[Column]:
     """Return the columns of the revision list. Each row is a revision with a `delivery_state` attribute."""
 
     def link(row: Any) -> str:
-        return html.link(reverse("changes:revision", args=[row.number]), f"Revision {row.number}")
+        url = reverse("changes:revision", args=[row.number])
+        return format_html('<a class="text-nowrap" href="{}">Revision {}</a>', url, row.number)
 
     def delivery(row: Any) -> str:
         return render_to_string("delivery/state.html", {"of": row.delivery_state})

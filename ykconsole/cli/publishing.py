@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 DIFFERENCES_STATUS, VERDICT_STATUS = 3, 4
 FAILING_VERDICTS = {"harmful": ("harmful",), "unknown": ("harmful", "unknown")}
 MAX_DEFAULT_MESSAGE_LENGTH = 500
+MIN_STATUS_SECONDS = 2  # so that the last check of --wait can be answered
 REVISION = click.IntRange(1, 2**31 - 1)
 
 wait_options = options.together(
@@ -161,7 +162,7 @@ def _wait_until_loaded(console: "ConsoleClient", number: int, timeout: float) ->
     started, last_cause = time.monotonic(), ""
     while True:
         try:
-            cause = _why_not_loaded(console, number)
+            cause = _why_not_loaded(console, number, started + timeout)
         except ConsoleUnavailable as error:  # delivery goes on while a console restarts
             cause = f"Its state is not known: {error}"
         if cause is None:
@@ -174,13 +175,14 @@ def _wait_until_loaded(console: "ConsoleClient", number: int, timeout: float) ->
         time.sleep(0.05 if waited < 2 else 0.25)
 
 
-def _why_not_loaded(console: "ConsoleClient", number: int) -> str | None:
+def _why_not_loaded(console: "ConsoleClient", number: int, deadline: float) -> str | None:
     """Return what the revision waits for, or None if it is loaded. Raise if waiting will not help."""
     from ykconsole.clients.console_replies import Page, RevisionState, Status
 
-    status = console.call("GET", "status", Status)
+    timeout = max(deadline - time.monotonic(), MIN_STATUS_SECONDS)
+    status = console.call("GET", "status", Status, timeout=timeout)
     if status.revision != number:
-        recent = console.call("GET", "status/revisions", Page[RevisionState]).results
+        recent = console.call("GET", "status/revisions", Page[RevisionState], timeout=timeout).results
         if RevisionState(number, "loaded") in recent:
             return None
         raise click.ClickException(f"revision {status.revision} replaced revision {number} before it loaded")

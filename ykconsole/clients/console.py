@@ -1,5 +1,6 @@
 """The client of ykconsole's own REST API, which the commands are written against."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -27,6 +28,7 @@ class Request(NamedTuple):
     target: str  # the path and query
     headers: Mapping[str, str]
     body: bytes | None
+    timeout: float = math.inf  # if it must be shorter than the transport's own
 
 
 class Response(NamedTuple):
@@ -90,6 +92,7 @@ class ConsoleClient:
         files: Files | None = None,
         if_match: str = "",
         accept: str = "application/json",
+        timeout: float = math.inf,
     ) -> bytes:
         """Send a request and return the body of its answer. Empty and false query values are left out."""
         headers, body = {"Accept": accept}, None
@@ -104,7 +107,7 @@ class ConsoleClient:
             headers["Content-Type"], body = FILES_MEDIA_TYPE, _packed(files)
         if if_match:
             headers["If-Match"] = f'"{if_match}"'
-        response = self._transport.send(Request(method, target, headers, body))
+        response = self._transport.send(Request(method, target, headers, body, timeout))
         if response.status >= HTTPStatus.MULTIPLE_CHOICES or not response.content_type.startswith(accept):
             raise self._error_of(response, method)
         return response.body

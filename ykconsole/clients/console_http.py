@@ -69,7 +69,8 @@ class HttpTransport:
         return text.replace(self._token, "[token]") if len(self._token) >= 8 else text
 
     def send(self, request: Request) -> Response:
-        deadline = time.monotonic() + self._timeout
+        request = request._replace(timeout=min(request.timeout, self._timeout))
+        deadline = time.monotonic() + request.timeout
         while True:
             response, headers = self._exchange(request, deadline)
             if response.status // 100 == 3:
@@ -96,7 +97,11 @@ class HttpTransport:
         except (UnicodeError, http.client.InvalidURL):
             raise ConsoleError(f"cannot reach {self.name}: its or the proxy's address is invalid") from None
         except (OSError, http.client.HTTPException) as error:
-            cause = f"within {self._timeout:g} s" if isinstance(error, TimeoutError) else f"({error!r:.200})"
+            cause = (
+                f"within {round(request.timeout, 1):g} s"
+                if isinstance(error, TimeoutError)
+                else f"({error!r:.200})"
+            )
             doubt = "" if request.method == "GET" else " The request may still have been carried out."
             message = f"{self.name} gave no complete answer {cause}.{doubt}"
             raise ConsoleUnavailable(self.redact(message)) from None
