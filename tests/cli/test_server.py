@@ -306,6 +306,12 @@ def test_wait_outlasts_a_restart_of_the_console(front, db):
     assert run("apply", POLICY, "--wait", *server.words).stdout.endswith("Loaded revision 1.\n")
 
 
+def test_a_hung_console_does_not_hold_wait_past_its_timeout(front, monkeypatch):
+    monkeypatch.setattr("ykconsole.cli.publishing.MIN_STATUS_SECONDS", 0.2)
+    result = run("apply", POLICY, "--wait", "--timeout", 0.1, *front(PUBLISHED, "silence").words, status=1)
+    assert "no complete answer within 0.2 s" in result.stderr
+
+
 def test_apply_does_not_publish_on_a_verdict_that_is_out_of_date(db, monkeypatch):
     from ykconsole.cli import publishing
 

@@ -81,7 +81,7 @@ def test_the_workflow_previews_publishes_waits_and_can_be_run_again(product):
     editor = {"YKCONSOLE_EDITOR_TOKEN": token_of(product, "editor")}
 
     run_job(product, "preview", {"YKCONSOLE_VIEWER_TOKEN": ""}, status=2)  # as from a fork
-    assert not posted.exists()
+    assert "No verdict" in posted.read_text()
     run_job(product, "preview", viewer, status=4)  # with no cluster, nothing can be checked
     assert "the verdict is unknown" in posted.read_text()
     assert product.call("GET", "revisions")["results"] == before
