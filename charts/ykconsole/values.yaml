@@ -23,6 +23,13 @@ yunikorn:
   # The scheduler's REST API. Empty means yunikorn-service in that namespace.
   url: ""
 
+# Where real use is read, for advice. It must hold cAdvisor's series. Empty means none.
+prometheus:
+  url: ""
+  # The worker's paths of a bearer token and of a CA, such as /etc/ykconsole/token from `filesSecret`.
+  tokenFile: ""
+  caFile: ""
+
 webhook:
   # On some clusters, such as EKS with Calico, the API server cannot reach pod addresses.
   hostNetwork: true
