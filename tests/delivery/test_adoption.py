@@ -208,7 +208,11 @@ def test_adopting_names_each_published_entry_that_it_removes(cluster):
     patterns = [{"pattern": pattern, "list": "bypass"} for pattern in ("^infra$", "^ours$")]
     publish(namespacePatterns=patterns, identity={"externalUsers": ["^robot$"]})
     cluster.put(CONFIGS, {BYPASS: "^infra$", "admissionController.accessControl.externalUsers": "^other$"})
-    assert [line for line in run("adopt").stderr.splitlines() if "removes" in line] == [
+    assert [
+        line
+        for line in run("adopt", "--kubeconfig", cluster.environment.kubeconfig).stderr.splitlines()
+        if "removes" in line
+    ] == [
         "Warning: revision 1: the draft removes namespace pattern ^ours$ of the bypass list",
         "Warning: revision 1: the draft removes ^robot$ from externalUsers",
     ]
@@ -216,7 +220,7 @@ def test_adopting_names_each_published_entry_that_it_removes(cluster):
 
 def test_an_edited_export_of_an_adoption_is_refused_with_commands_that_deliver_it(cluster):
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
-    run("adopt")
+    run("adopt", "--kubeconfig", cluster.environment.kubeconfig)
     edited = run("export", "--draft").stdout.replace("name: theirs", "name: ours")
     assert "apply --draft --discard-draft" in run("apply", "-", input=edited, status=1).stderr
     assert newest_revision() is None

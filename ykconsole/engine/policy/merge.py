@@ -202,7 +202,7 @@ class _OutlineMerger(_FieldMerger):
                 kept = f"kept, with edits of {', '.join(map(keeper.label, below[:5]))}"
             values = (kept, None) if keeper is self.mine else (None, kept)
             branch = [keeper.parts[each] for each in (top, *below)]
-            if self.clash("", base, *values, branch) == (keeper is self.mine):
+            if self.clash("", base, values[0], values[1], branch) == (keeper is self.mine):
                 self.parts |= {key: keeper.parts[key] for key in (top, *keeper.below(top)) if key in removed}
 
     def _break_cycles(self) -> None:
