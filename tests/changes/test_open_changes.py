@@ -163,6 +163,17 @@ def test_a_clash_is_named_outlasts_other_edits_and_is_resolved(editor, service, 
     assert published() == {"a": kept, "b": 3}
 
 
+def test_a_choice_is_refused_if_the_other_value_has_changed_since(editor, service):
+    editor.edit("a", maxapplications=1)
+    seen = []
+    for count in 2, 3:
+        service.edit("a", maxapplications=count)
+        service.publish()
+        seen += editor.draft()["clashes"]
+    for clash, status in zip(seen, (409, 200), strict=True):
+        editor("POST", f"changes/{editor.draft()['change']}/resolve", {"keep": {clash["id"]: "mine"}}, status)
+
+
 def test_edits_that_are_each_valid_are_not_published_if_their_merge_is_not(editor, service):
     editor("POST", "overrides", {"name": "mine", "priority": 1})
     service("POST", "overrides", {"name": "theirs", "priority": 1})
@@ -208,6 +219,20 @@ def test_an_approval_is_of_exactly_what_was_seen(waiting, editor, admin, service
     editor.publish(status=409 if voids else 201)
 
 
+@pytest.mark.parametrize("name", ["new", "other"])
+def test_a_revision_that_adds_a_queue_of_the_same_name_voids_the_approval(
+    waiting, editor, admin, service, name
+):
+    root = editor("GET", "queues?name=root")["results"][0]["id"]
+    editor("POST", "queues", {"name": "new", "parentId": root})
+    admin.approve(waiting)
+    service("POST", "queues", {"name": name, "parentId": root, "adminacl": "*"})
+    service.publish()
+    editor.publish(status=409 if name == "new" else 201)
+    voided = AuditEntry.objects.filter(action="change.void-approval")
+    assert [entry.target for entry in voided] == [f"change {waiting}"] * (name == "new")
+
+
 def test_there_is_no_side_door(waiting, editor, admin, service):
     service("PUT", "policy", policy_file(scheduler=TREE, routing={"enabled": True}))
     before, query = newest_revision(), f"?change={waiting}"
@@ -246,3 +271,43 @@ def test_a_rollback_is_proposed_approved_and_recorded(waiting, editor, admin, se
         "Roll back to revision 1",
     ]
     assert editor.draft()["change"] == waiting
+
+
+@pytest.mark.parametrize("way", ["rollback", "export"])
+def test_an_approved_proposal_is_published_by_its_content(waiting, editor, admin, service, way):
+    service.edit("b", maxapplications=2)
+    service.publish()
+    proposal, _ = (editor("POST", "changes", {"rollbackTo": 1})["id"] for _ in range(2))
+    admin.approve(proposal)
+    if way == "rollback":
+        revision = editor("POST", "revisions", {"rollbackTo": 1})
+    else:
+        revision = editor("PUT", "policy", editor.draft(f"?change={proposal}")["policy"])
+    assert (revision["rollbackTo"], revision["approver"], editor.draft()["change"]) == (1, "admin", waiting)
+
+
+def test_publishing_says_which_change_it_discarded(editor):
+    editor.edit("a", maxapplications=1)
+    number, answer = editor.draft()["change"], editor("PUT", "policy?discard_draft=true", TREE)
+    assert answer["warnings"][-1]["message"] == f"Discarded change {number}: Queue root.a"
+
+
+@pytest.mark.parametrize("way", ["form", "file"])
+def test_an_author_is_told_once_that_their_change_was_taken_over(editor, admin, client_as, way):
+    def told(name):
+        if way == "file":
+            return str(
+                editor("PUT", "draft", policy_file(overrides=[{"name": name, "priority": 1}]))["problems"]
+            )
+        return browser.post("/patterns/add/", {"pattern": name, "list": "bypass"}, follow=True).text
+
+    editor.edit("a", maxapplications=1)
+    number, browser = editor.draft()["change"], client_as("editor")
+    admin("POST", f"changes/{number}/take-over")
+    assert "admin took over your change" in browser.get("/review/banner/").text
+    assert [f"admin has taken over change {number}" in told(name) for name in "xy"] == [True, False]
+
+
+def test_a_change_with_no_title_or_message_is_published_under_its_summary(editor):
+    editor.edit("a", maxapplications=1)
+    assert editor.publish()["message"] == "Queue root.a"

@@ -3,12 +3,15 @@
 from typing import Any, NamedTuple
 
 from django.db import transaction
+from django.db.models import Q
 
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor, Role, require_role
 from ykconsole.changes import approval
 from ykconsole.changes.impact import cluster_warnings, disruption_by
 from ykconsole.common.errors import Conflict, Disruptive
+from ykconsole.delivery.models import QUEUES
+from ykconsole.delivery.targets import queues_hash
 from ykconsole.engine.policy import diff, files
 from ykconsole.engine.policy.delegation import OUTSIDE_CONFLICT
 from ykconsole.engine.policy.document import Policy, digest
@@ -19,6 +22,7 @@ from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy.draft import (
     Draft,
     Files,
+    current_change,
     describe_changes,
     locked,
     new_part_ids,
@@ -48,10 +52,12 @@ class PublishOutcome(NamedTuple):
     created: bool  # False if this policy was already the published one
     policy_warnings: list[Problem]  # the validator's
     cluster_warnings: list[Problem]  # about what it does to this cluster
+    discarded: str = ""  # the actor's own change, if they asked to discard it
 
     @property
     def warnings(self) -> list[Problem]:
-        return [*self.policy_warnings, *self.cluster_warnings]
+        discarded = [Problem("", f"Discarded {self.discarded}", "warning")] if self.discarded else []
+        return [*self.policy_warnings, *self.cluster_warnings, *discarded]
 
 
 class Clashing(Conflict):
@@ -95,7 +101,7 @@ def publish(
             raise Clashing(draft.change, draft.shown_clashes)
         if reviewed_digest != draft.digest and not _had_digest(draft, reviewed_digest):
             raise Conflict("The draft has been changed since you looked at it. Review it again.")
-        message = message or draft.change.title
+        message = message or draft.change.title or draft.change.summary
         order = _Order(
             actor, "revision.publish", message, allow_disruption, override_reason, draft.change.rollback_to
         )
@@ -158,7 +164,24 @@ def apply_files(sources: Files, actor: Actor, message: str = "", **options: Any)
     """Merge the files into the published policy and `apply` the result, all under one lock."""
     with locked():
         policy, warnings = files.apply_files(published_policy(), sources)
+        if not options.get("discard_draft"):
+            _refuse_beside_adoption(actor, policy)
         return apply(policy, actor, message, **options)._replace(policy_warnings=warnings)
+
+
+def _refuse_beside_adoption(actor: Actor, policy: Policy) -> None:
+    """Only the change that adopted the cluster's queues may overwrite them, so these would never arrive."""
+    change = current_change(actor)
+    if not (adopted := change.adopted.get(QUEUES)):
+        return
+    is_held_up = len({adopted, queues_hash(policy), queues_hash(published_policy())}) == 3
+    if is_held_up and policy.scheduler and open_draft(actor).digest != digest(policy):
+        raise Conflict(
+            f"Your {change} has adopted the cluster's queues, and only it may overwrite them. "
+            "Put the files into that change, then publish it:\n"
+            "  ykconsole apply --draft --discard-draft FILES\n"
+            "  ykconsole export --draft | ykconsole apply -"
+        )
 
 
 def rollback(
@@ -189,17 +212,31 @@ def rollback(
 
 def _publish_policy(policy: Policy, order: _Order, discard_draft: bool) -> PublishOutcome:
     with locked():
-        own = open_draft(order.actor)
+        own, same = open_draft(order.actor), _own_draft_with(order.actor, digest(policy))
         # Applying an export of one's draft is publishing that change, with its approval and what it adopted.
-        if own.unpublished and own.digest == digest(policy):
-            if not own.clashes:
-                return _publish(own.outline, order, own.change)
-            if not discard_draft:
-                raise Clashing(own.change, own.clashes)
-        outcome = _publish(Outline.like(policy, [outline_of(own.published)], new_part_ids()), order, None)
-        if discard_draft:
+        if same and not same.clashes:
+            order = order._replace(rollback_to=order.rollback_to or same.change.rollback_to)
+            outcome = _publish(same.outline, order, same.change)
+        # A draft that clashes lacks the newer revisions, so publishing its export would undo them.
+        elif same and not (discard_draft if same.change.is_current else order.rollback_to):
+            raise Clashing(same.change, same.clashes)
+        else:
+            outcome = _publish(Outline.like(policy, [outline_of(own.published)], new_part_ids()), order, None)
+        if discard_draft and Change.objects.filter(pk=own.change.pk).exists():
             discard(own)
+            return outcome._replace(discarded=f"{own.change}: {own.change.heading}")
         return outcome
+
+
+def _own_draft_with(actor: Actor, wanted: str) -> Draft | None:
+    """Return the actor's draft that has this digest, preferring an approved one."""
+    changes = (
+        Change.objects.filter(author=actor.name).exclude(summary="").order_by("-approver", "-is_current")
+    )
+    # The stored digest is the draft's, unless newer revisions must be merged in.
+    possible = changes.filter(Q(digest=wanted) | Q(base__lt=published_revision().number))
+    drafts = (open_draft(actor, number) for number in possible.values_list("pk", flat=True))
+    return next((draft for draft in drafts if draft.unpublished and draft.digest == wanted), None)
 
 
 def _publish(
@@ -251,12 +288,12 @@ def _publish(
         describe_changes(before.policy, policy),
     )
     audit.record(actor, order.action, str(revision), "\n".join(filter(None, details)).strip())
-    _settle_changes(revision, outline.edits_since(before), change)
+    _settle_changes(actor, revision, outline.edits_since(before), change)
     transaction.on_commit(lambda: revision_published.send_robust(Revision, revision=revision))
     return PublishOutcome(revision, True, warnings, cluster_warnings(before.policy, policy, adopted))
 
 
-def _settle_changes(revision: Revision, edits: Edits, change: Change | None) -> None:
+def _settle_changes(actor: Actor, revision: Revision, edits: Edits, change: Change | None) -> None:
     """Close the published change and any that proposed the same policy, and void outdated approvals."""
     with locked() as control:
         reserve_ids(control, edits)
@@ -264,4 +301,4 @@ def _settle_changes(revision: Revision, edits: Edits, change: Change | None) -> 
     for closed in {*same, *([change] if change else [])}:
         adoption_published.send(Revision, revision=revision, adopted=closed.adopted)
         closed.delete()
-    approval.void_overlapping(edits)
+    approval.void_overlapping(actor, revision, edits)

@@ -20,7 +20,7 @@ from ykconsole.common.views import SaveFormView
 from ykconsole.delivery.live_queues import unresolved_drift
 from ykconsole.engine.policy import diff
 from ykconsole.policy import edits
-from ykconsole.policy.draft import Draft, locked, requested_draft
+from ykconsole.policy.draft import Draft, locked, requested_draft, taken_from
 from ykconsole.policy.models import Change
 from ykconsole.policy.rows import rows_of, save_row
 from ykconsole.policy.views.links import findings_context
@@ -41,11 +41,9 @@ class DraftBannerView(TemplateView):
     def get_context_data(self, **_: Any) -> dict[str, Any]:
         draft = requested_draft(self.request)
         others = 0 if draft.actor.is_scoped else Change.objects.exclude(pk=draft.change.pk).count()
-        return {
-            "draft": draft,
-            "others": others,
-            "review": "teams:review" if draft.actor.is_lead else "changes:review",
-        }
+        taken = taken_from(draft.actor)[:1] if others and not draft.change.pk else []
+        review = "teams:review" if draft.actor.is_lead else "changes:review"
+        return {"draft": draft, "others": others, "taken": taken, "review": review}
 
 
 class DraftReviewView(SaveFormView):
