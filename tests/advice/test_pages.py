@@ -19,7 +19,9 @@ from ykconsole.workloads.models import Pod, PodRecord
 PAGES = (
     "/usage/advice/",
     "/usage/advice/?by=override",
+    "/usage/advice/?by=team",
     "/usage/real/",
+    "/usage/real/?by=team",
     "/usage/real/?by=queue",
     "/usage/harm/",
 )
@@ -49,7 +51,14 @@ def test_the_api_and_csv_give_the_same_advice(sample, api_as, client_as):
     assert 0 < use["used"] < use["requested"] < use["original"]
 
 
-@pytest.mark.parametrize(("by", "name"), [("namespace", "etl"), ("override", "batch")])
+def test_a_teams_use_is_that_of_its_namespaces(sample, api_as):
+    by_namespace, by_team = (results(api_as("viewer"), f"usage/real?by={by}") for by in ("namespace", "team"))
+    assert by_team.keys() == {team.name for team in published_policy().teams}
+    parts = (by_namespace[name]["cpu"]["used"] for name in ("training", "notebooks"))
+    assert by_team["ml"]["cpu"]["used"] == pytest.approx(sum(parts), abs=2)
+
+
+@pytest.mark.parametrize(("by", "name"), [("namespace", "etl"), ("team", "analytics"), ("override", "batch")])
 def test_one_click_adds_an_audit_override_and_leaves_the_others(sample, client_as, api_as, by, name):
     discard_draft(draft_of("editor"))
     api, subject = api_as("editor"), {"by": by, "name": name}

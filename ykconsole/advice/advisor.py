@@ -10,6 +10,7 @@ from django.http import Http404
 from msgspec.structs import replace
 
 from ykconsole.accounts.roles import Actor
+from ykconsole.accounts.teams import team_directory
 from ykconsole.advice.evidence import Scope, read_rows
 from ykconsole.common import html
 from ykconsole.common.errors import Conflict
@@ -28,7 +29,7 @@ from ykconsole.workloads import mirror
 from ykconsole.workloads.models import Node
 from ykconsole.workloads.observe.upsert import batched
 
-SUBJECTS = ("namespace", "override")
+SUBJECTS = ("namespace", "team", "override")
 # For a mirror without nodes. A small node pools few pods, so this errs on the safe side.
 SMALL_NODE = {VCORE: 4000, "memory": 16 << 30}
 MAX_WARNINGS, WARNING_DAYS = 10, 7
@@ -74,19 +75,35 @@ class Advisor:
             return override, Advice(name, 0, reason="No override can apply here.")
         return override, advise(override, self.reach, self._rows_of(reachable), self._node_size)
 
+    @cached_property
+    def _team_namespaces(self) -> dict[str, list[str]]:
+        teams, found = team_directory(), defaultdict(list)
+        for namespace in self._rows:
+            if team := teams.of_namespace(namespace):
+                found[team.name].append(namespace)
+        return found
+
+    def _names(self, by: str) -> Collection[str]:
+        return (
+            self._team_namespaces
+            if by == "team"
+            else self._rows
+            if by == "namespace"
+            else self.reach.overrides
+        )
+
     def for_subject(self, by: str, name: str) -> tuple[OverrideSpec, Advice]:
-        if name not in (self._rows if by == "namespace" else self.reach.overrides):
+        if name not in self._names(by):
             raise Http404(f"There is no advice for a {by} of that name.")
-        if by == "namespace":
-            return self.for_namespaces(name, [name])
+        if by != "override":
+            return self.for_namespaces(name, self._team_namespaces[name] if by == "team" else [name])
         override = self.reach.overrides[name]
         rows = self._rows_of(self.reach.namespaces(override))
         return override, advise(override, self.reach, rows, self._node_size)
 
     def all(self, by: str) -> list[Advice]:
-        """Return the advice for every namespace or override, with the most CPU freed first."""
-        names = self._rows if by == "namespace" else self.reach.overrides
-        found = [self.for_subject(by, name)[1] for name in names]
+        """Return the advice for every namespace, team or override, with the most CPU freed first."""
+        found = [self.for_subject(by, name)[1] for name in self._names(by)]
         return sorted(found, key=lambda each: (not each.cpu, -each.cpu.freed if each.cpu else 0, each.name))
 
 

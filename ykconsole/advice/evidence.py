@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 from msgspec import Struct
 
+from ykconsole.accounts.teams import team_directory
 from ykconsole.advice.models import Day, GroupSummary
 from ykconsole.engine.advice.advising import GroupDay, whole_days
 from ykconsole.engine.advice.rule import MAX_DAYS
@@ -20,7 +21,7 @@ from ykconsole.workloads.observe.upsert import batched
 # The namespaces that a caller may see or asks about. None is all of them.
 Scope = Collection[str] | None
 
-GROUPINGS = ("namespace", "queue")
+GROUPINGS = ("namespace", "queue", "team")
 
 
 def scope_of(request: HttpRequest) -> Scope:
@@ -67,12 +68,17 @@ class RealUse(Struct):
 
 
 def real_use(namespaces: Scope, by: str) -> list[RealUse]:
-    """Return a row for each namespace or queue that has a whole day, with the most CPU requested first."""
+    """Return each namespace, queue or team that has a whole day, with the most CPU requested first."""
     grouped, all_days = defaultdict(list), set()
-    for rows in read_rows(namespaces).values():
+    teams = team_directory()
+    for namespace, rows in read_rows(namespaces).items():
+        team = teams.of_namespace(namespace)
         for row in rows:
-            grouped[getattr(row.group, by)].append(row)
             all_days.add(row.day)
+            if by != "team":
+                grouped[getattr(row.group, by)].append(row)
+            elif team:
+                grouped[team.name].append(row)
     found = []
     for name, rows in grouped.items():
         if days := whole_days(rows):

@@ -22,7 +22,7 @@ class AdviceQuery(PageQuery):
 
 
 class AdviceSubject(DocumentPart, frozen=True, kw_only=True):
-    by: Literal["namespace", "override"] = "namespace"
+    by: Literal["namespace", "team", "override"] = "namespace"
     name: str
 
 

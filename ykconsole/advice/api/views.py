@@ -46,7 +46,7 @@ class PrometheusApiView(APIView):
 
 
 class AdviceApiView(APIView):
-    """The percentages that real use supports, for each namespace or override."""
+    """The percentages that real use supports, for each namespace, team or override."""
 
     query_serializers = {"get": AdviceQuery}
     costly_methods = {"GET"}
