@@ -17,8 +17,17 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.roles import COMMAND_LINE
 from ykconsole.backup import files
 from ykconsole.backup.checks import BackupError, check_database
-from ykconsole.delivery.models import LoadReport, OverwriteApproval, QueueAttempt, QueueCopy, Target, TaskRun
+from ykconsole.delivery.models import (
+    Delivery,
+    LoadReport,
+    OverwriteApproval,
+    QueueAttempt,
+    QueueCopy,
+    Target,
+    TaskRun,
+)
 from ykconsole.policy.published import published_revision
+from ykconsole.timetable.models import Adjustment
 from ykconsole.workloads.models import Source
 
 
@@ -68,6 +77,9 @@ def _discard_outdated_state() -> None:
     QueueAttempt.objects.update(checksum="")
     # These would let the worker overwrite, at once, a policy that was published after the backup.
     OverwriteApproval.objects.filter(from_revision__lte=published_revision().number).delete()
+    # The cluster may be at any point of its schedules, and that is not drift.
+    if not Adjustment.objects.filter(ended_at=None).exists():
+        Delivery.objects.update(switch=0)
     # The cursors may be from another cluster, so the worker must read everything again.
     Source.objects.update(cursor="")
 

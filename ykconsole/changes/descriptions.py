@@ -20,7 +20,7 @@ _LIST_LABELS = {
     "noLabel": "No-label list",
 }
 _PATTERN = re.compile(r"namespacePatterns\[(\w+) (.*)\](?:\.(description))?", re.DOTALL)
-_NAMED = re.compile(r"(overrides|partitions|queues)\[([^\]]*)\]\.?")
+_NAMED = re.compile(r"(overrides|schedules|partitions|queues)\[([^\]]*)\]\.?")
 
 
 class ChangeLine(NamedTuple):

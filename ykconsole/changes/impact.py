@@ -20,15 +20,20 @@ from ykconsole.config.garbage_collection import free_cycles
 from ykconsole.delivery.live_queues import Adopted, policy_in_force, unresolved_drift
 from ykconsole.delivery.models import QUEUES
 from ykconsole.delivery.status import live_deployment
+from ykconsole.engine.forecast.impact.later import add_later_impact
 from ykconsole.engine.forecast.impact.queues import lasting_risks
 from ykconsole.engine.forecast.impact.replay import replay
 from ykconsole.engine.forecast.impact.report import QueueRisk
 from ykconsole.engine.forecast.impact.result import Impact
+from ykconsole.engine.policy.combinations import cuts, describe_new_cuts
 from ykconsole.engine.policy.document import Policy, digest
+from ykconsole.engine.policy.effective import effective
+from ykconsole.engine.policy.time_checks import check_adjustments
 from ykconsole.engine.problems import Problem
 from ykconsole.policy.draft import requested_draft
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import published_policy, published_revision
+from ykconsole.timetable.switching import open_adjustments, present
 from ykconsole.workloads.cluster_view import MirroredCluster
 from ykconsole.workloads.disruption import disruption_of
 from ykconsole.workloads.freshness import Freshness
@@ -88,10 +93,17 @@ def preview(candidate: Policy, replay_id: str = "", adopted: Adopted = NOTHING_A
     if sum(bool(alive()) for alive in known) > len(_cache):
         # A page may keep its replay in a reference cycle, which only the garbage collector frees.
         free_cycles()
-    before = policy_in_force(base.policy, adopted)
-    after = replace(candidate, scheduler=candidate.scheduler or before.scheduler)
+    moment = present()
+    adjustments = open_adjustments(moment)
+    before = policy_in_force(effective(base.policy, adjustments, moment), adopted)
+    after = effective(candidate, adjustments, moment)
+    after = replace(after, scheduler=after.scheduler or before.scheduler)
     with MirroredCluster(live_deployment()) as cluster:
         mirror_freshness, impact = cluster.freshness, replay(before, after, cluster)
+        add_later_impact(impact, (base.policy, adjustments), (candidate, adjustments), moment, cluster)
+    impact.notes += (
+        f"It cannot be published: {each}." for each in check_adjustments(candidate, adjustments, moment)
+    )
     if before != after and base.policy.scheduler and QUEUES in unresolved_drift(adopted):
         impact.unchecked.insert(0, "the queues that the scheduler has, which have drifted from the policy's")
     result = Preview(
@@ -102,8 +114,13 @@ def preview(candidate: Policy, replay_id: str = "", adopted: Adopted = NOTHING_A
 
 
 def disruption_by(candidate: Policy, adopted: Adopted = NOTHING_ADOPTED) -> str:
-    """Return what publishing the candidate would kill, or ""."""
-    return disruption_of(policy_in_force(published_policy(), adopted).scheduler, candidate.scheduler)
+    """Return what publishing the candidate would kill, now or at a later switch, or ""."""
+    now, published = present(), published_policy()
+    adjustments = open_adjustments(now)
+    before = policy_in_force(effective(published, adjustments, now), adopted)
+    kills = disruption_of(before.scheduler, effective(candidate, adjustments, now).scheduler)
+    later = describe_new_cuts(cuts(published, adjustments, now), cuts(candidate, adjustments, now))
+    return f"{kills} {later}".strip()
 
 
 def risk_warnings(risks: Iterable[QueueRisk]) -> list[Problem]:

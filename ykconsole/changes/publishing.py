@@ -13,6 +13,7 @@ from ykconsole.engine.policy import diff, files
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.merge import Clash, merge
 from ykconsole.engine.policy.outline import Edits, Outline
+from ykconsole.engine.policy.time_checks import check_adjustments
 from ykconsole.engine.policy.validation import check_policy
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy.draft import (
@@ -34,6 +35,7 @@ from ykconsole.policy.published import (
     revision_or_404,
 )
 from ykconsole.policy.signals import adoption_published, publishing, revision_published
+from ykconsole.timetable.switching import open_adjustments, present, record_switch
 
 MAX_MESSAGE_LENGTH = 2000
 # A review stays good while at most this many other revisions are published.
@@ -190,6 +192,8 @@ def _publish(outline: Outline, order: _Order, change: Change | None) -> PublishO
         require_role(actor, Role.ADMIN, f"publish a change to {'; '.join(admin_only)}")
     override_reason = approval.check(actor, change, order.override_reason)
     publishing.send(Revision, policy=policy)
+    now = present()
+    raise_on_errors(check_adjustments(policy, open_adjustments(now), now))
     if (kills := disruption_by(policy, adopted)) and not order.allow_disruption:
         raise Disruptive(kills)
     author = change.author if change else actor.name
@@ -218,6 +222,7 @@ def _publish(outline: Outline, order: _Order, change: Change | None) -> PublishO
         describe_changes(before.policy, policy),
     )
     audit.record(actor, order.action, str(revision), "\n".join(filter(None, details)).strip())
+    record_switch(revision.created_at)
     _settle_changes(revision, outline.edits_since(before), change)
     transaction.on_commit(lambda: revision_published.send_robust(Revision, revision=revision))
     return PublishOutcome(revision, True, warnings, cluster_warnings(before.policy, policy, adopted))

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from ykconsole.changes.views import changes, impact, review, revisions
+from ykconsole.changes.views import changes, impact, review, revisions, timetable
 
 app_name = "changes"
 urlpatterns = [
@@ -11,6 +11,10 @@ urlpatterns = [
     path("changes/<int:pk>/take-over/", changes.TakeOverView.as_view(), name="take-over"),
     path("changes/<int:pk>/approve/", changes.ApproveView.as_view(), name="approve"),
     path("changes/<int:pk>/resolve/", changes.ResolveView.as_view(), name="resolve"),
+    path("timetable/", timetable.TimetableView.as_view(), name="timetable"),
+    path("timetable/history/", timetable.HistoryView.as_view(), name="timetable-history"),
+    path("timetable/add/<slug:kind>/", timetable.AdjustmentAddView.as_view(), name="adjustment-add"),
+    path("timetable/<int:number>/end/", timetable.AdjustmentEndView.as_view(), name="adjustment-end"),
     path("review/", review.DraftReviewView.as_view(), name="review"),
     path("review/banner/", review.DraftBannerView.as_view(), name="draft-banner"),
     path("review/diff/", review.DraftDiffView.as_view(), name="draft-diff"),

@@ -25,6 +25,7 @@ SECTIONS = {
     ],
     "Policy": [
         SidebarEntry("Queues", "policy:queues", "list-tree"),
+        SidebarEntry("Timetable", "changes:timetable", "calendar-clock"),
         SidebarEntry("Placement rules", "policy:rules", "signpost"),
         SidebarEntry("Overrides", "policy:overrides", "sliders-horizontal"),
         SidebarEntry("Namespace patterns", "policy:patterns", "regex"),

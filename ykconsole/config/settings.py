@@ -35,6 +35,7 @@ INSTALLED_APPS = [
     "ykconsole.explain",
     "ykconsole.delivery",
     "ykconsole.workloads",
+    "ykconsole.timetable",
     "ykconsole.policy",
     "ykconsole.accounts",
     "ykconsole.common",

@@ -10,6 +10,7 @@ from ykconsole.dashboard import health
 from ykconsole.dashboard.guide import first_steps
 from ykconsole.delivery import status
 from ykconsole.policy.models import Revision
+from ykconsole.timetable.models import Adjustment
 from ykconsole.workloads import mirror, reports
 from ykconsole.workloads.freshness import freshness
 from ykconsole.workloads.models import Source
@@ -34,5 +35,6 @@ class DashboardView(TemplateView):
             has_scheduler_url=bool(settings.ENVIRONMENT.scheduler_url),
             stuck=stuck[:ROWS_SHOWN],
             revisions=recent,
+            adjustments=Adjustment.objects.filter(ended_at=None),
             stages=first_steps(actor_of(self.request)),
         )

@@ -13,11 +13,12 @@ from ykconsole.clients.kubernetes import ClusterError, Json, KubernetesClient, N
 from ykconsole.common.errors import Conflict, Unavailable
 from ykconsole.config.environment import Environment
 from ykconsole.delivery import admission_keys
-from ykconsole.delivery.drift import take_into_draft
+from ykconsole.delivery.drift import lasting_part, take_into_draft
 from ykconsole.delivery.models import QUEUES
 from ykconsole.delivery.targets import QueuesConfigMapStore
 from ykconsole.engine.policy import upstream
-from ykconsole.engine.policy.document import OverrideSpec
+from ykconsole.engine.policy.document import OverrideSpec, Policy
+from ykconsole.engine.policy.published import TEMPORARY
 from ykconsole.engine.policy.resource_overrides import GROUP, KIND, read_override, with_overrides
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.engine.queues import configmaps
@@ -72,7 +73,8 @@ def adopt_cluster(environment: Environment, actor: Actor, discard_draft: bool = 
         policy = upstream.with_admission_settings(before, usable_keys)
         policy = with_overrides(policy if cro is None else upstream.with_cro(policy, cro), namespaced)
         if live.source and queues is not None:
-            policy, seen_hashes = replace(policy, scheduler=queues), {QUEUES: semantic_hash(queues)}
+            lasting = lasting_part(Policy(scheduler=queues), live.settings.get(TEMPORARY, "")).scheduler
+            policy, seen_hashes = replace(policy, scheduler=lasting), {QUEUES: semantic_hash(queues)}
             adopted.insert(0, f"the queues in {namespace}/{live.source}")
         elif any(maps) and not live.source and before.scheduler is None:
             policy = replace(policy, scheduler=queues)

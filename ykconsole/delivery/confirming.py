@@ -1,5 +1,6 @@
 """Asks the webhook replicas and the scheduler what they have loaded."""
 
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -16,27 +17,47 @@ from ykconsole.delivery.load_status import load_status_of
 from ykconsole.delivery.models import POLICY, QUEUES, Delivery, LoadReport, Target, storable
 from ykconsole.delivery.targets import MARKER
 from ykconsole.engine.queues.configmaps import EffectiveConfig
+from ykconsole.timetable.models import Switch
 
 # For this long after a change, ask on every run of the task. At other times, ask at the idle interval.
 FAST_POLL_DURATION = timedelta(seconds=30)
 IDLE_POLL_INTERVAL = timedelta(seconds=5)
 
 
+# By target: until when nothing can be due, unless the target changes. It spares an idle worker the queries.
+_resting_until: dict[str, float] = {}
+
+
+def wake() -> None:
+    """Call this when a target has changed."""
+    _resting_until.clear()
+
+
 def is_due(name: str) -> bool:
     """Return whether it is time to ask the target's readers again."""
+    if time.monotonic() < _resting_until.get(name, 0):
+        return False
+    _resting_until[name] = 0  # a `wake` during the queries removes it
     target, report = _target(name), LoadReport.objects.filter(name=name).first()
     if not (target and target.changed_at and report and report.checked_at):
         return True
     now = timezone.now()
     if now - report.checked_at >= IDLE_POLL_INTERVAL:
         return True
-    if not target.is_current or not report.is_askable:
-        return False
-    return (
-        _unconfirmed_deliveries(target).exists()
-        if load_status_of(target, report).loaded
-        else now - target.changed_at < FAST_POLL_DURATION
-    )
+    if (
+        target.is_current
+        and report.is_askable
+        and (
+            _unconfirmed_deliveries(target).exists()
+            if load_status_of(target, report).loaded
+            else now - target.changed_at < FAST_POLL_DURATION
+        )
+    ):
+        return True
+    if name in _resting_until:
+        rest = min(IDLE_POLL_INTERVAL, report.checked_at + IDLE_POLL_INTERVAL - now)
+        _resting_until[name] = time.monotonic() + rest.total_seconds()
+    return False
 
 
 def confirm_replicas(environment: Environment, kube: KubernetesClient | None) -> None:
@@ -81,6 +102,9 @@ def _confirm(name: str, ask: Callable[[], dict[str, Any]]) -> None:
     target = _target(name)
     if target and target.is_current and not report.error and load_status_of(target, report).loaded:
         _unconfirmed_deliveries(target).update(loaded_at=asked_at)
+        if target.switch:
+            column = f"{name}_loaded_at"
+            Switch.objects.filter(pk=target.switch, **{column: None}).update(**{column: asked_at})
 
 
 def _target(name: str) -> Target | None:

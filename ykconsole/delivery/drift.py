@@ -16,11 +16,13 @@ from ykconsole.delivery.partitions import partitions_dropped
 from ykconsole.delivery.targets import parse_policy, queues_hash, read_live_queues
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.effective import without_temporary
+from ykconsole.engine.policy.published import read_temporary
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy import draft
 from ykconsole.policy.models import Revision
-from ykconsole.policy.published import newest_revision, published_revision
 from ykconsole.policy.signals import replacing_queues
+from ykconsole.timetable.in_force import InForce, in_force
 
 
 class Drift(Struct, kw_only=True, rename="camel"):
@@ -39,7 +41,7 @@ class Drift(Struct, kw_only=True, rename="camel"):
 
 def drifts() -> list[Drift]:
     stale = {target.name: target.stale for target in status.current().drifted}
-    newest = published_revision()
+    newest = in_force()
     found = []
     for target in Target.objects.filter(name__in=stale).exclude(drift="").order_by("name"):
         live = _live_policy(target)
@@ -59,7 +61,7 @@ def drifts() -> list[Drift]:
     return found
 
 
-def _diff(target: Target, live: Policy | None, newest: Revision) -> str:
+def _diff(target: Target, live: Policy | None, newest: InForce) -> str:
     wanted, name = newest.policy, str(newest)
     if target.name == QUEUES:
         wanted = Policy(scheduler=wanted.scheduler)
@@ -101,8 +103,8 @@ def overwrite(name: str, seen: str, actor: Actor, allow_disruption: bool = False
     Any other content is new drift.
     """
     with draft.locked():
-        target, newest = _target_to_resolve(name, seen, actor), newest_revision()
-        if newest is None:
+        target, newest = _target_to_resolve(name, seen, actor), in_force()
+        if not newest.number:
             raise Conflict("Nothing has been published that could replace it. Adopt it, or publish first.")
         if name == QUEUES:
             raise_on_errors(partitions_dropped(newest.policy, target.partitions, target.checksum))
@@ -126,9 +128,20 @@ def adopt(name: str, seen: str, actor: Actor, discard_draft: bool = False) -> li
             raise Conflict("It cannot be read, so it cannot be adopted. Mend it in place, or overwrite it.")
         audit.record(actor, "drift.adopt", target.location)
         if name == POLICY:
-            return take_into_draft(live, {POLICY: seen, QUEUES: queues_hash(live)}, actor, discard_draft)
-        adopted = replace(draft.open_draft(actor).policy, scheduler=live.scheduler)
+            lasting = lasting_part(live, target.temporary)
+            return take_into_draft(lasting, {POLICY: seen, QUEUES: queues_hash(live)}, actor, discard_draft)
+        adopted = replace(
+            draft.open_draft(actor).policy, scheduler=lasting_part(live, target.temporary).scheduler
+        )
         return take_into_draft(adopted, {QUEUES: seen}, actor, discard_draft)
+
+
+def lasting_part(live: Policy, temporary: str) -> Policy:
+    """Return live content without the effects of schedules and adjustments, which must not become policy.
+
+    `temporary` is the target's own account of them. The outside edit may have removed it.
+    """
+    return without_temporary(live, read_temporary(temporary) or in_force().temporary)
 
 
 def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_draft: bool) -> list[Problem]:

@@ -26,6 +26,7 @@ class Target(models.Model):
     location = models.TextField()  # empty if the target does not exist, as for queues with no cluster
     # The newest revision at the last check.
     checked_for = models.PositiveIntegerField(db_column="judged_for", default=0)
+    switch = models.BigIntegerField(db_default=0, default=0)  # that revision's last switch then, if any
     is_managed = models.BooleanField(default=True)  # whether that revision has content for this target
     is_current = models.BooleanField(default=False)  # whether the target holds that content
     checksum = models.CharField(max_length=64)  # what its reader reports once it has loaded the content
@@ -35,6 +36,7 @@ class Target(models.Model):
     partitions = models.JSONField(default=list)
     drift = models.TextField()  # why the content may not be overwritten
     content = models.TextField()  # kept only while it is drift, or queues that no revision manages
+    temporary = models.TextField(db_default="", default="")  # what was delivered beside drifted queues
     obstacle = models.TextField()  # any reason other than drift not to write the revision
     is_refused = models.BooleanField(db_default=False, default=False)  # if that reason is the scheduler's
     notice = models.TextField(db_default="", default="")  # about outside edits that have no effect
@@ -78,6 +80,7 @@ class Delivery(models.Model):
     )  # empty if it has nothing for the target
     written_at = models.DateTimeField(null=True)
     loaded_at = models.DateTimeField(null=True)
+    switch = models.BigIntegerField(db_default=0, default=0)  # the revision's last one that was written
     repairs = models.PositiveIntegerField(default=0)  # times written again after it was deleted
 
     class Meta:

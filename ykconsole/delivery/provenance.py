@@ -12,6 +12,15 @@ from ykconsole.delivery import putting_back, refusals
 from ykconsole.delivery.models import POLICY, QUEUES, Delivery
 from ykconsole.delivery.targets import ObservedState, queues_hash
 from ykconsole.policy.models import Revision
+from ykconsole.timetable.in_force import InForce
+from ykconsole.timetable.models import Switch
+
+
+def wanted_hash_of(target: str, wanted: InForce) -> str:
+    """Return the semantic hash of what the target should hold, or ""."""
+    if wanted.switch and target == QUEUES:
+        return wanted.switch.queues_hash
+    return hash_for(target, wanted.digest)
 
 
 def hash_for(target: str, digest: str) -> str:
@@ -24,7 +33,7 @@ def _queues_hash_of(digest: str) -> str:
     return queues_hash(Revision.objects.filter(digest=digest)[0].policy)
 
 
-def drift_reason(target: str, observed: ObservedState, newest: Revision | None, wanted_hash: str) -> str:
+def drift_reason(target: str, observed: ObservedState, newest: InForce | None, wanted_hash: str) -> str:
     """Return why the target's content must not be overwritten, or an empty string if it may be."""
     if observed.semantic_hash in ("", wanted_hash) or (target == QUEUES and not wanted_hash):
         return ""
@@ -40,6 +49,11 @@ def drift_reason(target: str, observed: ObservedState, newest: Revision | None, 
     if was_put_back or _is_as_left(target, observed, last_written):
         return ""
     if not (earlier := _revision_with(target, observed.semantic_hash)):
+        if observed.temporary:
+            return (
+                "It was changed outside ykconsole, or holds an adjustment that this database does not have, "
+                "as after a restore."
+            )
         if observed.marker:
             return "It was changed outside ykconsole, or was published from another database."
         return "It holds queues that were never imported."
@@ -61,7 +75,13 @@ def _is_as_left(target: str, observed: ObservedState, last_written: int) -> bool
     digest = Revision.objects.filter(number=last_written).values_list("digest", flat=True).first()
     if digest is None:
         return False
-    if observed.semantic_hash == (written_hash := hash_for(target, digest)):
+    deliveries = Delivery.objects.filter(revision=last_written, target=target)
+    last_switch = deliveries.values_list("switch", flat=True).first() or 0
+    if observed.semantic_hash == (written_hash := hash_for(target, digest)) and not last_switch:
+        return True
+    # A worker may have written a later switch, and not lived to record that.
+    content = {"digest" if target == POLICY else "queues_hash": observed.semantic_hash}
+    if Switch.objects.filter(revision=last_written, pk__gte=last_switch, **content).exists():
         return True
     # A restore forgets which text was put back, but not that the scheduler refused its successor.
     loaded = last_loaded_queues() if target == QUEUES and refusals.is_refused(written_hash) else None

@@ -16,7 +16,7 @@ from ykconsole.delivery.load_status import is_refused
 from ykconsole.delivery.models import QUEUES, Delivery, LoadReport, QueueAttempt, QueueCopy, Target, storable
 from ykconsole.delivery.targets import MARKER, ObservedState, QueueDocument
 from ykconsole.engine.queues.text import checksum
-from ykconsole.policy.models import Revision
+from ykconsole.timetable.in_force import InForce
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ RECENT_COPIES = 6
 
 
 def prepare(
-    revision: Revision,
+    revision: InForce,
     semantic_hash: str,
     observed: ObservedState,
     document: QueueDocument,
@@ -48,7 +48,7 @@ def prepare(
     QueueCopy.objects.exclude(pk__in=recent).exclude(pk__in=reported).delete()
 
 
-def put_back(observed: ObservedState, newest: Revision, scheduler: SchedulerClient) -> bool:
+def put_back(observed: ObservedState, newest: InForce, scheduler: SchedulerClient) -> bool:
     """Undo the worker's write if the scheduler has refused it, and return whether it did.
 
     Raises ResourceConflict if the ConfigMap changed after it was observed.
@@ -73,7 +73,7 @@ def put_back(observed: ObservedState, newest: Revision, scheduler: SchedulerClie
     with transaction.atomic():
         QueueCopy.objects.filter(pk=kept).update(is_put_back=True)
         attempt.update(refusal=refusal, failed_in=None if refusal else newest.number)
-        deliveries = Delivery.objects.filter(revision=newest, target=QUEUES, loaded_at=None)
+        deliveries = Delivery.objects.filter(revision=newest.number, target=QUEUES, loaded_at=None)
         deliveries.update(written_at=None)
     observed.document.write(copy.text, observed.marker)
     # If the refused text appears again, another writer has put it there.
@@ -90,6 +90,8 @@ def _checksum_kept_instead(observed: ObservedState) -> str:
     # A scheduler that went down after it refused the text gets no further time.
     if not (target and report and is_refused(target, report, timedelta() if report.error else PUT_BACK_TIME)):
         return ""
+    if "." in observed.marker:  # it names one switch, so it cannot be left from an earlier write
+        return report.checksum
     # If this revision was loaded once, its marker may be left from that time, and proves nothing.
     loaded = Delivery.objects.filter(revision=observed.revision, target=QUEUES, loaded_at__isnull=False)
     return "" if loaded.exists() else report.checksum

@@ -12,7 +12,7 @@ from django.utils.text import Truncator
 from ykconsole.clients.yunikorn import SchedulerClient, SchedulerError
 from ykconsole.delivery.models import QUEUES, Delivery, LoadReport, QueueAttempt, storable
 from ykconsole.delivery.targets import QueueDocument
-from ykconsole.policy.models import Revision
+from ykconsole.timetable.in_force import InForce
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ NOT_LOADED = "the scheduler saw these queues and did not load them (its log says
 
 
 def objection_to(
-    revision: Revision, semantic_hash: str, document: QueueDocument, scheduler: SchedulerClient | None
+    revision: InForce, semantic_hash: str, document: QueueDocument, scheduler: SchedulerClient | None
 ) -> str:
     """Return why the revision's queues must not be written, or an empty string if they may be.
 
@@ -65,7 +65,7 @@ def ask(scheduler: SchedulerClient, text: str) -> str:
     return Truncator(refusal).chars(MAX_REFUSAL_LENGTH)
 
 
-def _is_due(attempt: QueueAttempt, revision: Revision) -> bool:
+def _is_due(attempt: QueueAttempt, revision: InForce) -> bool:
     if attempt.failed_in == revision.number:
         return False  # validation would pass again, and so start a loop of writing and putting back
     if not attempt.is_refused or attempt.revision != revision.number or not attempt.asked_at:
@@ -73,13 +73,13 @@ def _is_due(attempt: QueueAttempt, revision: Revision) -> bool:
     return timezone.now() - attempt.asked_at >= ASK_AGAIN_INTERVAL
 
 
-def _wait_for_restart(revision: Revision, semantic_hash: str, error: SchedulerError) -> None:
+def _wait_for_restart(revision: InForce, semantic_hash: str, error: SchedulerError) -> None:
     """Raise if the scheduler has only just stopped answering, and has never loaded these queues."""
     report = LoadReport.objects.filter(name=QUEUES).first()
     if not report or not report.checked_at:
         return
     loaded = Delivery.objects.filter(target=QUEUES, semantic_hash=semantic_hash, loaded_at__isnull=False)
-    if timezone.now() - min(report.checked_at, revision.created_at) < RESTART_TIME and not loaded.exists():
+    if timezone.now() - min(report.checked_at, revision.since) < RESTART_TIME and not loaded.exists():
         raise SchedulerError(
             f"waiting up to {RESTART_TIME.seconds} s for the scheduler to check them: {error}"
         )

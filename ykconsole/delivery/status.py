@@ -15,7 +15,7 @@ from ykconsole.delivery.models import POLICY, TARGETS, Delivery, LoadReport, Ove
 from ykconsole.delivery.worker_health import WorkerStatus, worker_status
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.policy.models import Change, Revision
-from ykconsole.policy.published import published_revision
+from ykconsole.timetable.in_force import InForce, in_force
 
 # "none": there is nothing to deliver. Drift is a kind of "saved" that needs an admin.
 State = Literal["none", "drift", "saved", "written", "loaded"]
@@ -53,7 +53,7 @@ class ReplicaStatus(Struct, kw_only=True, rename="camel"):
     name: str
     ready: bool
     stale: bool
-    current: bool  # it has the newest revision's digest
+    current: bool  # it has the effective policy's digest
     revision: int
     digest: str
     registered: bool
@@ -134,7 +134,7 @@ class RevisionState(Struct, rename="camel"):
 
 def current() -> DeliveryStatus:
     """Return the delivery status of the newest revision."""
-    newest, worker = published_revision(), worker_status()
+    newest, worker = in_force(), worker_status()
     number, digest = newest.number, newest.digest if newest.number else ""
     rows, reports = Target.objects.defer("content").in_bulk(), LoadReport.objects.in_bulk()
     approvals = OverwriteApproval.objects.in_bulk()
@@ -143,7 +143,7 @@ def current() -> DeliveryStatus:
             rows.get(name) or Target(name=name),
             reports.get(name) or LoadReport(),
             approvals.get(name),
-            number,
+            newest,
             worker,
         )
         for name in TARGETS
@@ -153,7 +153,7 @@ def current() -> DeliveryStatus:
     causes = sorted(relevant, key=lambda target: not target.stuck)
     return DeliveryStatus(
         revision=number or None,
-        digest=digest,
+        digest=newest.revision.digest if number else "",
         state=min((target.state for target in targets), key=_PROGRESS.index),
         cause=" ".join(dict.fromkeys(target.cause for target in causes if target.cause)),
         stuck=any(target.stuck for target in relevant),
@@ -167,7 +167,11 @@ def current() -> DeliveryStatus:
 
 
 def _target_status(
-    target: Target, report: LoadReport, approval: OverwriteApproval | None, newest: int, worker: WorkerStatus
+    target: Target,
+    report: LoadReport,
+    approval: OverwriteApproval | None,
+    newest: InForce,
+    worker: WorkerStatus,
 ) -> TargetStatus:
     status = TargetStatus(
         name=target.name, location=target.location, state="saved", checked_at=target.checked_at
@@ -178,16 +182,18 @@ def _target_status(
     if approval and approval.semantic_hash != target.semantic_hash:
         approval = None
 
+    is_checked = (target.checked_for, target.switch) == (newest.number, newest.switch_number)
+
     if target.drift and not approval and (change := _adopting_change(target)):
         adopted = f"What {target.location} holds was adopted into {change}, by {change.author}."
         status.cause = f"{adopted} Publish or discard that change."
         status.stuck = True
-    elif target.drift and not approval and (target.checked_for == newest or not worker.delivering):
+    elif target.drift and not approval and (is_checked or not worker.delivering):
         status.state, status.stuck = "drift", True
         status.cause = f"Drift in {target.location}. {target.drift} An admin must adopt or overwrite it."
-    elif not newest:
+    elif not newest.number:
         status.state, status.cause = "none", "Nothing has been published."
-    elif target.checked_for != newest:
+    elif not is_checked:
         status.cause, status.stale = error_message or "Waiting for the worker.", False
     elif not target.is_managed:
         status.state, status.stale = "none", False

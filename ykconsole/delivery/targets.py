@@ -21,6 +21,7 @@ from ykconsole.config.environment import Environment
 from ykconsole.delivery.models import POLICY, QUEUES
 from ykconsole.engine.policy import published
 from ykconsole.engine.policy.document import Policy, digest
+from ykconsole.engine.policy.published import TEMPORARY
 from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.queues import configmaps
 from ykconsole.engine.queues.model import SchedulerConfig
@@ -28,7 +29,7 @@ from ykconsole.engine.queues.reload import with_property_resets
 from ykconsole.engine.queues.semantic_hash import semantic_hash
 from ykconsole.engine.queues.text import checksum, parse_queues, render
 from ykconsole.engine.queues.tree import partition_name
-from ykconsole.policy.models import Revision
+from ykconsole.timetable.in_force import InForce
 from ykconsole.worker.locks import try_lock
 
 # A key that is written beside the queues. The scheduler reports such keys before it parses the queues. So the
@@ -40,7 +41,7 @@ class QueueDocument(Struct, frozen=True):
     """The ConfigMap key from which the scheduler reads its queues."""
 
     key: str
-    text_for: Callable[[Revision], str]  # the text that writing this revision would store
+    text_for: Callable[[InForce], str]  # the text that writing this revision would store
     write: Callable[[str, str], None]  # takes a text and a marker; conditional, like `ObservedState.write`
 
 
@@ -48,12 +49,13 @@ class ObservedState(Struct, frozen=True, kw_only=True):
     """The content of a target at the time when it was read."""
 
     location: str
-    write: Callable[[Revision], None]  # raises ResourceConflict if the target changed after the read
+    write: Callable[[InForce], None]  # raises ResourceConflict if the target changed after the read
     content: str = ""
     checksum: str = ""
     semantic_hash: str = ""  # empty if it holds nothing
     unreadable: str = ""  # why the content cannot be parsed
     marker: str = ""  # the number of the revision that it claims to be from
+    temporary: str = ""  # see `temporary_text`
     is_ours: bool = False  # whether it is in the form that ykconsole writes
     hot_refresh: bool = True
     partitions: tuple[str, ...] = ()
@@ -62,7 +64,20 @@ class ObservedState(Struct, frozen=True, kw_only=True):
 
     @property
     def revision(self) -> int:
-        return int(self.marker[:18]) if self.marker.isdecimal() else 0
+        number = self.marker.partition(".")[0]
+        return int(number[:18]) if number.isdecimal() else 0
+
+
+def marker_of(wanted: InForce) -> str:
+    """Return the revision's number, and the switch's too while that changes the queues."""
+    return f"{wanted.number}.{wanted.switch_number}" if wanted.temporary.queues else str(wanted.number)
+
+
+def temporary_text(target: str, temporary: published.Temporary | msgspec.UnsetType) -> str:
+    """Return what the target says of the schedules and adjustments in it, or "" if it has none."""
+    if temporary and target == QUEUES:
+        temporary = published.Temporary(temporary.queues)
+    return msgspec.json.encode(temporary, order="deterministic").decode() if temporary else ""
 
 
 class TargetStore(Protocol):
@@ -119,6 +134,7 @@ def _describe_policy(content: bytes | None) -> Json:
         "semantic_hash": actual,
         "checksum": actual,
         "marker": str(document.revision),
+        "temporary": temporary_text(POLICY, document.temporary),
         "is_ours": document.digest == actual,
     }
 
@@ -138,11 +154,13 @@ class PolicyFileStore:
     def read(self) -> ObservedState:
         content = self._content()
 
-        def write(revision: Revision) -> None:
+        def write(revision: InForce) -> None:
             with try_lock("policy-file") as acquired:
                 if not acquired or self._content() != content:
                     raise ResourceConflict(f"{self.path} keeps changing")
-                write_private(self.path, published.encode(revision.number, revision.policy))
+                write_private(
+                    self.path, published.encode(revision.number, revision.policy, revision.temporary)
+                )
 
         return ObservedState(location=f"file {self.path}", write=write, **_describe_policy(content))
 
@@ -157,8 +175,10 @@ class PolicyConfigMapStore:
         name = published.POLICY_CONFIGMAP
         configmap = self.kube.find(configmap_path(self.namespace, name))
 
-        def write(revision: Revision) -> None:
-            keys = published.to_configmap(published.encode(revision.number, revision.policy))
+        def write(revision: InForce) -> None:
+            keys = published.to_configmap(
+                published.encode(revision.number, revision.policy, revision.temporary)
+            )
             _write_keys(self.kube, self.namespace, name, configmap, keys)
 
         try:
@@ -203,7 +223,7 @@ class QueuesConfigMapStore:
         except Invalid as error:
             refusal = error
 
-            def refuse(_: Revision) -> None:
+            def refuse(_: InForce) -> None:
                 raise refusal
 
             location = f"ConfigMap {self.namespace}/{configmaps.CONFIGS}"
@@ -213,27 +233,32 @@ class QueuesConfigMapStore:
         config, live_hash, unreadable = read_live_queues(live.text)
 
         @cache
-        def text_for(revision: Revision) -> str:
+        def text_for(revision: InForce) -> str:
             wanted = revision.policy.scheduler
             assert wanted is not None
             # If the live text has the same meaning, keep it. This preserves its comments and avoids a reload.
             same = live_hash == queues_hash(revision.policy)
             return live.text if same else render(with_property_resets(wanted, config or wanted))
 
-        def write(text: str, marker: str) -> None:
+        def write(text: str, marker: str, temporary: str | None = None) -> None:
             keys = configmaps.queues_patch(live.key, text, configs)
             keys["data"][MARKER] = marker
+            if temporary is not None and (temporary or TEMPORARY in live.settings):
+                keys["data"][TEMPORARY] = temporary or None
             _write_keys(self.kube, self.namespace, configmaps.CONFIGS, configs, keys)
 
         return ObservedState(
             location=f"ConfigMap {self.namespace}/{live.source or configmaps.CONFIGS}, key {live.key}",
-            write=lambda revision: write(text_for(revision), str(revision.number)),
+            write=lambda revision: write(
+                text_for(revision), marker_of(revision), temporary_text(QUEUES, revision.temporary)
+            ),
             document=QueueDocument(live.key, text_for, write),
             content=live.text,
             checksum=checksum(live.text),
             semantic_hash=live_hash if live.source else "",
             unreadable=unreadable,
             marker=live.settings.get(MARKER, ""),
+            temporary=live.settings.get(TEMPORARY, ""),
             is_ours=live.source == configmaps.CONFIGS,
             settings=live.settings,
             hot_refresh=live.hot_refresh,

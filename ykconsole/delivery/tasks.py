@@ -23,6 +23,7 @@ RECORD_INTERVAL_SECONDS = 5
 
 _kube = cache(connect)
 _scheduler_at = cache(SchedulerClient)
+_settled = writing.Settled()
 _recorded: dict[str, tuple[float, str]] = {}
 
 
@@ -34,7 +35,8 @@ def _scheduler() -> SchedulerClient | None:
 # This task takes no lock, so that one worker that hangs cannot stop the others from delivering.
 @periodic(seconds=2, lane="delivery", alone=False)
 def deliver() -> None:
-    if writing.deliver(settings.ENVIRONMENT, _kube(settings.ENVIRONMENT), _scheduler()):
+    if writing.deliver(settings.ENVIRONMENT, _kube(settings.ENVIRONMENT), _scheduler(), _settled):
+        confirming.wake()
         confirm_replicas.trigger()
         confirm_scheduler.trigger()
 

@@ -1,10 +1,11 @@
-"""Writes the newest revision to each target, without overwriting drift that no admin has approved.
+"""Writes the effective policy to each target, without overwriting drift that no admin has approved.
 
 Workers need no lock for this. A worker reads the target before it reads the newest revision, and writes only
 if the target has not changed. So a slow worker cannot replace a new revision with an old one.
 """
 
 import logging
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -19,11 +20,12 @@ from ykconsole.config.environment import Environment
 from ykconsole.delivery import admission_keys, putting_back, refusals
 from ykconsole.delivery.models import QUEUES, WORKER, Delivery, OverwriteApproval, Target, storable
 from ykconsole.delivery.partitions import partitions_dropped
-from ykconsole.delivery.provenance import drift_reason, hash_for, last_loaded_queues
-from ykconsole.delivery.targets import ObservedState, TargetStore, target_stores
+from ykconsole.delivery.provenance import drift_reason, last_loaded_queues, wanted_hash_of
+from ykconsole.delivery.targets import ObservedState, TargetStore, target_stores, temporary_text
 from ykconsole.engine.problems import Invalid
-from ykconsole.policy.models import Revision
-from ykconsole.policy.published import newest_revision
+from ykconsole.timetable.in_force import InForce, in_force
+from ykconsole.timetable.models import Switch
+from ykconsole.timetable.switching import switch_if_due
 
 log = logging.getLogger(__name__)
 
@@ -32,33 +34,65 @@ MAX_ATTEMPTS = 4
 IDLE_SAVE_INTERVAL = timedelta(seconds=5)
 
 
+class Settled:
+    """What a worker saw when it last found nothing to do. While that stays the same, it skips the checks."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[float, object]] = {}
+
+    def remember(self, target: str, seen: object) -> None:
+        self._seen[target] = time.monotonic() + IDLE_SAVE_INTERVAL.total_seconds(), seen
+
+    def still_holds(self, target: str, seen: object) -> bool:
+        until, earlier = self._seen.get(target, (0, None))
+        if earlier != seen or time.monotonic() > until:
+            self._seen.pop(target, None)
+        return target in self._seen
+
+
 def deliver(
-    environment: Environment, kube: KubernetesClient | None, scheduler: SchedulerClient | None
+    environment: Environment,
+    kube: KubernetesClient | None,
+    scheduler: SchedulerClient | None,
+    settled: Settled | None = None,
 ) -> bool:
     """Deliver to every target, and return whether the stored state of any target changed."""
-    changed = [_deliver_to(store, scheduler) for store in target_stores(environment, kube)]
-    if kube is None:
-        newest = newest_revision()
-        if newest:
-            Delivery.objects.get_or_create(revision=newest, target=QUEUES)
+    settled, wanted = settled or Settled(), switch_if_due()
+    changed = [_deliver_to(store, scheduler, settled, wanted) for store in target_stores(environment, kube)]
+    if kube is None and not settled.still_holds(QUEUES, _version(wanted)):
+        if wanted.number:
+            Delivery.objects.get_or_create(revision=wanted.revision, target=QUEUES)
         _save_target(
             QUEUES,
             location="",
-            checked_for=newest.number if newest else 0,
+            checked_for=wanted.number,
+            switch=wanted.switch_number,
             is_managed=False,
             partitions=[],
             notice="",
         )
+        settled.remember(QUEUES, _version(wanted))
     return any(changed)
 
 
-def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
+def _version(wanted: InForce) -> object:
+    return wanted.number, wanted.switch_number, wanted.since
+
+
+def _deliver_to(
+    store: TargetStore, scheduler: SchedulerClient | None, settled: Settled, expected: InForce
+) -> bool:
     failure = "another writer keeps changing it"
     try:
         for _ in range(MAX_ATTEMPTS):
             observed = store.read()
-            newest = newest_revision()
-            wanted_hash = hash_for(store.name, newest.digest) if newest else ""
+            seen = observed.location, observed.content, observed.settings
+            if settled.still_holds(store.name, (seen, _version(expected))):
+                return False
+            # Read again, because what was read before the target may be older than the target's content.
+            wanted = in_force()
+            newest = wanted if wanted.number else None
+            wanted_hash = wanted_hash_of(store.name, newest) if newest else ""
             drift = drift_reason(store.name, observed, newest, wanted_hash)
             if drift and _is_outdated(store, observed):
                 continue
@@ -83,10 +117,12 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
                 putting_back.forget_if_loaded(observed)
             if newest:
                 _record_progress(store.name, newest, wanted_hash, current)
-            return _save_target(
+            changed = _save_target(
                 store.name,
                 location=observed.location,
                 checked_for=newest.number if newest else 0,
+                switch=wanted.switch_number,
+                temporary=storable(observed.temporary) if drift else "",
                 is_managed=bool(wanted_hash),
                 is_current=current,
                 checksum=observed.checksum,
@@ -99,24 +135,31 @@ def _deliver_to(store: TargetStore, scheduler: SchedulerClient | None) -> bool:
                 if drift or (observed.document and not wanted_hash)
                 else "",
                 obstacle=storable(obstacle),
-                notice=admission_keys.check(store, observed, newest) if newest and observed.document else "",
+                notice=admission_keys.check(store, observed, newest.revision)
+                if newest and observed.document
+                else "",
                 is_refused=bool(obstacle) and refusals.is_refused(wanted_hash),
             )
+            if not (changed or drift) and (current or not wanted_hash):
+                settled.remember(store.name, (seen, _version(wanted)))
+            return changed
     except (ClusterError, SchedulerError, Invalid, OSError) as error:
         failure = storable(str(error))
+    settled.remember(store.name, None)
     if not Target.objects.filter(name=store.name, error=failure).exists():
         log.error("Cannot deliver the %s: %s", store.name, failure)
         Target.objects.update_or_create(name=store.name, defaults={"error": failure})
     return False
 
 
-def _is_current(target: str, observed: ObservedState, newest: Revision, wanted_hash: str) -> bool:
+def _is_current(target: str, observed: ObservedState, newest: InForce, wanted_hash: str) -> bool:
     # Unchanged queues keep the marker of the revision that wrote them.
     earliest = 1 if target == QUEUES else newest.number
     return (
         bool(wanted_hash)
         and observed.semantic_hash == wanted_hash
         and observed.is_ours
+        and observed.temporary == temporary_text(target, newest.temporary)
         and earliest <= observed.revision <= newest.number
     )
 
@@ -127,7 +170,7 @@ def _is_outdated(store: TargetStore, observed: ObservedState) -> bool:
     return not known.exists() and store.read().semantic_hash != observed.semantic_hash
 
 
-def _may_replace(target: str, observed: ObservedState, newest: Revision, drift: str) -> bool:
+def _may_replace(target: str, observed: ObservedState, newest: InForce, drift: str) -> bool:
     approvals = OverwriteApproval.objects.filter(
         target=target, semantic_hash=observed.semantic_hash, from_revision__lte=newest.number
     )
@@ -137,12 +180,12 @@ def _may_replace(target: str, observed: ObservedState, newest: Revision, drift: 
 def _write_unless_obstacle(
     target: str,
     observed: ObservedState,
-    revision: Revision,
+    revision: InForce,
     scheduler: SchedulerClient | None,
     is_put_back: bool = False,
 ) -> str:
     """Write the revision and return an empty string, or return a reason other than drift not to write it."""
-    wanted_hash = hash_for(target, revision.digest)
+    wanted_hash = wanted_hash_of(target, revision)
     if document := observed.document:
         if dropped := partitions_dropped(revision.policy, observed.partitions, observed.checksum):
             return "; ".join(problem.message for problem in dropped)
@@ -162,16 +205,16 @@ def _write_unless_obstacle(
 
 
 @transaction.atomic
-def _record_repair(target: str, observed: ObservedState, revision: Revision) -> None:
+def _record_repair(target: str, observed: ObservedState, revision: InForce) -> None:
     """Audit the first write of a revision over its own deletion. A tool may delete it again and again."""
     if not observed.semantic_hash or (target == QUEUES and not observed.is_ours):
-        written = Delivery.objects.filter(revision=revision, target=target, written_at__isnull=False)
+        written = Delivery.objects.filter(revision=revision.number, target=target, written_at__isnull=False)
         if written.update(repairs=F("repairs") + 1) and written.filter(repairs=1).exists():
             detail = f"It was deleted outside ykconsole, so {revision} was written again."
             audit.record(WORKER, "drift.repair", f"the {target}", detail)
 
 
-def _refill(observed: ObservedState, newest: Revision, scheduler: SchedulerClient | None) -> bool:
+def _refill(observed: ObservedState, newest: InForce, scheduler: SchedulerClient | None) -> bool:
     """Write the last loaded revision if the queues were deleted, and return whether it was written.
 
     This is for when the newest cannot be written. YuniKorn's built-in queues have no limits.
@@ -179,17 +222,21 @@ def _refill(observed: ObservedState, newest: Revision, scheduler: SchedulerClien
     last = None if observed.semantic_hash else last_loaded_queues()
     if last is None or last.revision_id >= newest.number:
         return False
-    return not _write_unless_obstacle(QUEUES, observed, last.revision, scheduler, is_put_back=True)
+    loaded = InForce(last.revision, Switch.objects.filter(pk=last.switch).first())
+    return not _write_unless_obstacle(QUEUES, observed, loaded, scheduler, is_put_back=True)
 
 
-def _record_progress(target: str, newest: Revision, wanted_hash: str, current: bool) -> None:
+def _record_progress(target: str, newest: InForce, wanted_hash: str, current: bool) -> None:
     """Update the revision's `Delivery` row, and delete any approval that has been used."""
     delivery, _ = Delivery.objects.get_or_create(
-        revision=newest, target=target, defaults={"semantic_hash": wanted_hash}
+        revision=newest.revision, target=target, defaults={"semantic_hash": wanted_hash}
     )
     row = Delivery.objects.filter(pk=delivery.pk)
-    if delivery.semantic_hash != wanted_hash:
+    # Once the revision is written, the row describes the last of its switches that was written.
+    if delivery.semantic_hash != wanted_hash and (current or not (newest.switch and delivery.written_at)):
         row.update(semantic_hash=wanted_hash)
+    if current and delivery.switch < newest.switch_number:
+        row.filter(switch__lt=newest.switch_number).update(switch=newest.switch_number)
     if current and not delivery.written_at:
         row.update(written_at=timezone.now())
     used = OverwriteApproval.objects.filter(target=target, from_revision__lte=newest.number)

@@ -8,27 +8,28 @@ from ykconsole.engine.admission.compiled_policy import CompiledPolicy
 from ykconsole.engine.admission.deployment import DeploymentSettings
 from ykconsole.engine.forecast.explain import Explanation, explain
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.effective import Adjustment
 from ykconsole.engine.policy_tests.saving import as_case
 from ykconsole.engine.yaml.manifests import Manifest
 from ykconsole.policy.draft import Draft
-from ykconsole.policy.models import Revision
-from ykconsole.policy.published import published_revision
+from ykconsole.timetable.in_force import InForce, in_force
+from ykconsole.timetable.switching import if_published
 from ykconsole.workloads.cluster_view import MirroredCluster
 from ykconsole.workloads.stalls import describe_stall
 
 
 def compiled_published_policy(deployment: DeploymentSettings) -> CompiledPolicy:
-    revision = published_revision()
-    return _compiled(revision, revision.digest, deployment)
+    current = in_force()
+    return _compiled(current, current.digest, deployment)
 
 
 @functools.lru_cache(maxsize=1)
-def _compiled(revision: Revision, _digest: str, deployment: DeploymentSettings) -> CompiledPolicy:
-    """Compile the revision's policy, and cache the result.
+def _compiled(current: InForce, _digest: str, deployment: DeploymentSettings) -> CompiledPolicy:
+    """Compile the effective policy, and cache the result.
 
     The digest is part of the cache key, because a restored database reuses revision numbers.
     """
-    return CompiledPolicy(revision.policy, 0, deployment)
+    return CompiledPolicy(current.policy, 0, deployment)
 
 
 def explain_live(
@@ -39,7 +40,7 @@ def explain_live(
     draft: Draft | None = None,
 ) -> Explanation:
     """Explain the manifests under the published policy, or under a draft."""
-    newest, cluster = published_revision(), MirroredCluster(status.live_deployment())
+    newest, cluster = in_force(), MirroredCluster(status.live_deployment())
     if (
         not draft
         and cluster.freshness.connected
@@ -48,9 +49,15 @@ def explain_live(
         cluster.doubts = [*cluster.doubts, f"the policy in force: revision {delivery.revision} is not loaded"]
     if stall := describe_stall():
         cluster.doubts = [*cluster.doubts, f"whether the scheduler gets to it: {stall}"]
-    policy = draft.valid_policy() if draft else newest.policy
+    policy = if_published(draft.valid_policy()) if draft else newest.policy
     explanation = explain(manifests, policy, newest.number + bool(draft), cluster, user, groups, namespace)
     explanation.warnings += cluster.freshness.warnings
+    namespaces = {part.namespace for part in explanation.parts}
+    explanation.warnings += (
+        f"Namespace {each.namespace} was exempted from overrides {each.terms}"
+        for each in newest.effects
+        if isinstance(each, Adjustment) and each.namespace and each.namespace in namespaces
+    )
     return explanation
 
 

@@ -1,7 +1,7 @@
 from django.urls import URLPattern, path
 
 from ykconsole.engine.policy.outline import Kind
-from ykconsole.policy.views import admission, files, limits, partitions, queues, rules
+from ykconsole.policy.views import admission, files, limits, partitions, queues, rules, schedules
 
 app_name = "policy"
 
@@ -47,6 +47,11 @@ urlpatterns = [
     path("rules/preset/", rules.PlacementRulePresetView.as_view(), name="rule-preset"),
     path("rules/<int:pk>/", rules.PlacementRuleEditView.as_view(), name="rule"),
     path("rules/<int:pk>/delete/", rules.PlacementRuleDeleteView.as_view(), name="rule-delete"),
+    path("timetable/schedules/add/", schedules.ScheduleEditView.as_view(), name="schedule-add"),
+    path("timetable/schedules/<int:pk>/", schedules.ScheduleEditView.as_view(), name="schedule"),
+    path(
+        "timetable/schedules/<int:pk>/delete/", schedules.ScheduleDeleteView.as_view(), name="schedule-delete"
+    ),
     path("import/", files.DraftImportView.as_view(), name="import"),
     path("export/", files.PolicyExportView.as_view(), name="export"),
     path("discard/", files.DraftDiscardView.as_view(), name="discard"),

@@ -28,6 +28,7 @@ from ykconsole.engine.k8s.objects import NamespaceInfo
 from ykconsole.engine.k8s.quotas import Quota
 from ykconsole.engine.k8s.scheduling import read_constraints
 from ykconsole.engine.queues.amounts import VCORE, Amounts, add_to, other_resources
+from ykconsole.timetable.models import Adjustment
 from ykconsole.workloads import mirror
 from ykconsole.workloads.freshness import Freshness, freshness
 from ykconsole.workloads.models import (
@@ -95,6 +96,14 @@ class MirroredCluster(cluster.ClusterView, ExitStack):
     @cached_property
     def freshness(self) -> Freshness:
         return freshness()
+
+    @cached_property
+    def _pauses(self) -> dict[str, str]:
+        rows = Adjustment.objects.filter(kind="pause", ended_at=None).reverse()
+        return {row.queue: f"Paused {row.value.terms}" for row in rows}
+
+    def pause_note(self, queue: str) -> str:
+        return self._pauses.get(queue, "")
 
     @cached_property
     def _read_sources(self) -> set[str]:

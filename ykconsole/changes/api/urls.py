@@ -1,13 +1,17 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from ykconsole.changes.api.views import changes, comparison, impact, published, revisions
+from ykconsole.changes.api.views import adjustments, changes, comparison, impact, published, revisions
 
 router = SimpleRouter(trailing_slash=False)
 router.register("changes", changes.ChangeViewSet, "change")
 router.register("revisions", revisions.RevisionViewSet, "revision")
 
 urlpatterns = [
+    path("adjustments", adjustments.AdjustmentListApiView.as_view(), name="adjustments"),
+    path("adjustments/impact", adjustments.AdjustmentImpactApiView.as_view(), name="adjustment-impact"),
+    path("adjustments/<int:number>", adjustments.AdjustmentApiView.as_view(), name="adjustment"),
+    path("policy/effective", adjustments.EffectivePolicyApiView.as_view(), name="effective-policy"),
     path("approval", changes.ApprovalApiView.as_view(), name="approval"),
     path("policy", published.PublishedPolicyApiView.as_view(), name="policy"),
     path("draft/impact", impact.DraftImpactApiView.as_view(), name="draft-impact"),

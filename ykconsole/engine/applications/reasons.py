@@ -18,6 +18,7 @@ class Cause(StrEnum):
     USER_LIMIT = "user-limit"
     GROUP_LIMIT = "group-limit"
     MAX_APPLICATIONS = "max-applications"
+    PAUSED = "paused"
     NO_NODE_LARGE_ENOUGH = "no-node-large-enough"
     CLUSTER_FULL = "cluster-full"
     NODE_CONSTRAINTS = "node-constraints"
@@ -51,6 +52,7 @@ CAUSE_LABELS = {
     Cause.USER_LIMIT: "User limit",
     Cause.GROUP_LIMIT: "Group limit",
     Cause.MAX_APPLICATIONS: "Too many applications",
+    Cause.PAUSED: "Paused",
     Cause.NO_NODE_LARGE_ENOUGH: "Too large",
     Cause.CLUSTER_FULL: "Cluster capacity",
     Cause.NODE_CONSTRAINTS: "Node constraints",

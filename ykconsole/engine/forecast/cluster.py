@@ -146,6 +146,10 @@ class ClusterView:
     def namespace(self, name: str) -> NamespaceInfo | None:
         return (self.namespaces or {}).get(name)
 
+    def pause_note(self, queue: str) -> str:
+        """Return who paused the queue and why, or "" if that is not known."""
+        return ""
+
     def knows_namespaces(self) -> bool:
         return self.namespaces is not None
 

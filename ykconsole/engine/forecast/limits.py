@@ -50,6 +50,8 @@ class Allowance(Struct, gc=False):
     def obstacle(self, asked: Amounts, starts_application: bool) -> Reason | None:
         """Return why one more pod has to wait."""
         ceiling, cause = self.ceiling, cause_of(self.ceiling)
+        if ceiling.is_pause:
+            return pause_reason(ceiling.queue, ceiling.note)
         is_queue = ceiling.kind == "queue"
         who = f"{ceiling.kind.title()} {ceiling.queue if is_queue else ceiling.name}"
         subject = f"{who} is at its {'maximum' if is_queue else f'limit in {ceiling.queue}'}"
@@ -73,11 +75,19 @@ class Allowance(Struct, gc=False):
         return None
 
 
+def pause_reason(queue: str, note: str) -> Reason:
+    return Reason(Cause.PAUSED, f"Queue {queue} starts no pods. {note.rstrip('.') or 'It is paused'}.", queue)
+
+
 def too_large(ceilings: Iterable[Ceiling], asked: Amounts, subject: str = "pod") -> Reason | None:
     """Return why a request can never fit, however much else ends."""
     for ceiling in ceilings:
         if cause_of(ceiling) != Cause.CLUSTER_FULL and (excess := ceiling.describe_excess(asked)):
-            name = exceeded_resources(asked, ceiling.resources)[0]
+            name = next(
+                each
+                for each in exceeded_resources(asked, ceiling.resources)
+                if each != "pods" or not ceiling.is_pause
+            )
             message = f"Waiting will not help: the {subject} {excess}."
             most = ceiling.resources[name]
             return Reason(

@@ -11,7 +11,7 @@ from ykconsole.engine.applications.lifecycle import ApplicationState
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.engine.applications.reasons import MAX_PODS_PER_REASON, MAX_QUOTED, Cause, Reason, gated_reason
 from ykconsole.engine.forecast.cluster import ClusterView
-from ykconsole.engine.forecast.limits import Allowance, too_large
+from ykconsole.engine.forecast.limits import Allowance, pause_reason, too_large
 from ykconsole.engine.forecast.neighbours import Neighbours
 from ykconsole.engine.forecast.nodes import NodePool
 from ykconsole.engine.k8s.scheduling import Constraints, read_constraints
@@ -104,6 +104,8 @@ class PendingReasons:
         ask = min(core.requests, key=lambda ask: (ask.request_time, ask.uid))
         constraints = read_constraints(waiting[ask.uid].constraints if ask.uid in waiting else "")
         blocked = self._blocking_reason(core, ask, constraints, self._pool)
+        if blocked.cause == Cause.PAUSED:
+            return blocked
         message = f"Gang incomplete: {placed} of {wanted} placeholders are placed. {blocked.message}"
         return Reason(
             Cause.GANG_INCOMPLETE, message, blocked.queue, "placeholders", wanted - placed, placed, wanted
@@ -119,6 +121,8 @@ class PendingReasons:
         allowances = list(self._allowances(core))
         if reason := too_large((allowance.ceiling for allowance, _ in allowances), asked):
             return reason
+        if pauses := [each.ceiling.queue for each, _ in allowances if each.ceiling.is_pause]:
+            return pause_reason(pauses[-1], self._cluster.pause_note(pauses[-1]))
         for allowance, starts in sorted(allowances, key=lambda pair: not _is_full(*pair)):
             if reason := allowance.obstacle(asked, starts):
                 return self._neighbours.add_context(reason, allowance.ceiling, core)

@@ -17,6 +17,7 @@ from ykconsole.engine.yaml.line_diff import unified_yaml
 ITEM_NAMES: dict[str, Callable[[Any], str]] = {
     "overrides": lambda override: override.name,
     "namespacePatterns": lambda entry: f"{entry.list} {entry.pattern}",
+    "schedules": lambda schedule: schedule.name,
     "partitions": lambda partition: partition.name or "default",
     "queues": lambda queue: queue.name,
 }

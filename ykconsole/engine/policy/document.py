@@ -8,13 +8,14 @@ import msgspec
 from msgspec import Meta, field
 
 from ykconsole.engine.k8s.selectors import Selector
-from ykconsole.engine.queues.model import SchedulerConfig
+from ykconsole.engine.queues.model import QueueResources, SchedulerConfig
 from ykconsole.engine.yaml.document_part import DocumentPart
 
 API_VERSION = "ykconsole/v1"
 
 Mode = Literal["enforce", "audit"]
 PatternList = Literal["bypass", "process", "label", "noLabel"]
+Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Percent = Annotated[int, Meta(ge=0, le=100)]
 Ratio = Annotated[int, Meta(ge=0, le=100_000)]
 Description = Annotated[str, Meta(max_length=500)]
@@ -83,6 +84,20 @@ class Identity(DocumentPart, frozen=True, kw_only=True):
     ] = ()
 
 
+class ScheduleSpec(DocumentPart, frozen=True, kw_only=True):
+    """A recurring window in which a queue has other resources, or another application limit."""
+
+    name: str
+    description: Description = ""
+    queue: Annotated[str, Meta(description="Its whole path, such as root.batch")]
+    days: Annotated[tuple[Day, ...], Meta(description="On which the window opens; none is every day")] = ()
+    start: Annotated[str, Meta(description="HH:MM")] = field(name="from")
+    end: Annotated[str, Meta(description="HH:MM; on the next day unless it is after from")] = field(name="to")
+    time_zone: Annotated[str, Meta(description="Such as Europe/Berlin")]
+    resources: QueueResources | None = None
+    max_applications: Annotated[int, Meta(ge=0, le=2**31 - 1, description="0 leaves it as it is")] = 0
+
+
 class Policy(DocumentPart, frozen=True, kw_only=True):
     """The `spec` of a policy file."""
 
@@ -91,6 +106,7 @@ class Policy(DocumentPart, frozen=True, kw_only=True):
     routing: Routing = Routing()
     identity: Identity = Identity()
     scheduler: SchedulerConfig | None = None
+    schedules: tuple[ScheduleSpec, ...] = ()
 
 
 class PolicyFile(DocumentPart, frozen=True, kw_only=True):
@@ -113,6 +129,7 @@ def canonical_policy(policy: Policy) -> Policy:
             routing=_with_default_objects(policy.routing),
             identity=_with_default_objects(policy.identity),
             scheduler=policy.scheduler,
+            schedules=tuple(map(_with_default_objects, sorted(policy.schedules, key=lambda each: each.name))),
         )
     )
 

@@ -61,7 +61,7 @@ def put_queue(outline: Outline, key: Key, value: Any, parent: Key, position: int
     )
     has_children = bool(outline.children(key, "queue"))
     raise_on_errors(_check_in_isolation(replace(value, parent=True) if has_children else value, as_root))
-    return put(outline, key, value, parent, position)
+    return put(outline, key, value, parent, position).with_schedules_following(outline)
 
 
 def add_parent_queue_rule(outline: Outline, partition: Key, new_ids: Iterator[int]) -> Outline:

@@ -16,6 +16,7 @@ from ykconsole.engine.policy.document import (
     canonical_policy,
     to_data,
 )
+from ykconsole.engine.policy.effective import without_temporary
 from ykconsole.engine.policy.validation import check_policy, check_policy_without_queues, check_queues
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.engine.queues import configmaps
@@ -258,7 +259,8 @@ class _Importer:
         configmap = _read_configmap(manifest)
         if manifest.name == published.POLICY_CONFIGMAP and (stored := published.from_configmap(configmap)):
             self.unpacked_bytes += len(stored)
-            self.policy = published.decode(stored).policy
+            delivered = published.decode(stored)
+            self.policy = without_temporary(delivered.policy, delivered.temporary or published.Temporary())
             self.namespaced_overrides.clear()
             self.problems += with_source(check_policy(self.policy), manifest.source)
         elif "ClusterResourceOverrideConfig" in (text := configmap["data"].get(CRO_CONFIGMAP_KEY, "")):
@@ -286,6 +288,8 @@ class _Importer:
         if merged.key in manifest_by_key:
             config, problems = parse_and_check(merged.text, self.budget)
             self.problems += with_source(problems, f"{manifest_by_key[merged.key].source} ({merged.key})")
+            if temporary := published.read_temporary(merged.settings.get(published.TEMPORARY, "")):
+                config = without_temporary(Policy(scheduler=config), temporary).scheduler
             self.policy = replace(self.policy, scheduler=config)
         for name, content in contents.items():
             if ignored := _ignored_queue_keys(content, merged.key):

@@ -11,7 +11,12 @@ from ykconsole.engine.policy.validation import check_policy
 from ykconsole.engine.problems import Problem
 
 _STEP = re.compile(r"(?:spec(?:\.scheduler)?)?\.(\w+)\[(\d+)\]")
-_LISTS: dict[str, Kind] = {"overrides": "override", "namespacePatterns": "pattern", "partitions": "partition"}
+_LISTS: dict[str, Kind] = {
+    "overrides": "override",
+    "namespacePatterns": "pattern",
+    "partitions": "partition",
+    "schedules": "schedule",
+}
 _UNIQUE_FIELDS = ("name", "pattern")
 
 

@@ -44,7 +44,7 @@ def merge(
 ) -> tuple[Outline, list[Clash]]:
     """Merge whole policies. The result is well formed, but only validation can tell whether it is valid."""
     merger = _OutlineMerger(*_with_their_ids(base, mine, theirs), theirs, keep_theirs)
-    return merger.run(), merger.clashes
+    return merger.run().with_schedules_following(merger.mine, theirs), merger.clashes
 
 
 def plain_fields(value: Struct) -> dict[str, Any]:

@@ -16,7 +16,9 @@ from ykconsole.engine.policy.document import Policy, canonical_policy
 from ykconsole.engine.queues import model as scheduler
 from ykconsole.engine.queues.tree import declares_root
 
-Kind = Literal["routing", "identity", "scheduler", "override", "pattern", "partition", "rule", "queue"]
+Kind = Literal[
+    "routing", "identity", "scheduler", "override", "pattern", "partition", "rule", "queue", "schedule"
+]
 Key = tuple[Kind, int]
 Group = tuple[Key | None, Kind]  # the parts of one kind that have one parent
 
@@ -34,6 +36,7 @@ VALUE_TYPES: dict[Kind, type[Struct]] = {
     "partition": scheduler.PartitionConfig,
     "rule": scheduler.PlacementRuleConfig,
     "queue": scheduler.QueueConfig,
+    "schedule": document.ScheduleSpec,
 }
 # The keys of a part that hold other parts.
 NESTED: dict[Kind, tuple[str, ...]] = {"partition": ("queues", "placementrules"), "queue": ("queues",)}
@@ -126,7 +129,7 @@ class Outline:
             return f"{self.position(key) + 1} ({value.name})"
         if kind == "partition":
             return value.name or "default"
-        return getattr(value, "name" if kind == "override" else "pattern", "")
+        return getattr(value, "name" if kind != "pattern" else "pattern", "")
 
     def label(self, key: Key) -> str:
         """Return the part as people name it, such as `queue root.batch`."""
@@ -136,7 +139,7 @@ class Outline:
         """Return the parts of one kind, in the document's order."""
         if kind == "override":
             return sorted(self.children(None, kind), key=lambda key: self.parts[key].value.priority)
-        if kind == "pattern":
+        if kind in ("pattern", "schedule"):
             return sorted(self.children(None, kind), key=lambda key: natural_key(kind, self.parts[key]))
         partitions = self.children(SCHEDULER, "partition")
         if kind == "partition":
@@ -147,7 +150,8 @@ class Outline:
 
     @property
     def ids(self) -> list[int]:
-        return [key[1] for key in (*self.listed("override"), *self.listed("pattern"), *self.below(SCHEDULER))]
+        keys = *self.listed("override"), *self.listed("pattern"), *self.below(SCHEDULER)
+        return [key[1] for key in (*keys, *self.listed("schedule"))]
 
     @cached_property
     def policy(self) -> Policy:
@@ -156,6 +160,7 @@ class Outline:
             Policy(
                 overrides=self._values(self.children(None, "override")),
                 namespace_patterns=self._values(self.children(None, "pattern")),
+                schedules=self._values(self.children(None, "schedule")),
                 routing=self.parts[ROUTING].value,
                 identity=self.parts[IDENTITY].value,
                 scheduler=scheduler.SchedulerConfig(partitions=partitions)
@@ -181,6 +186,26 @@ class Outline:
         roots = self.children(partition, "queue")
         root, below = self.parts[roots[0]], self.children(roots[0], "queue")
         return below if root.implicit and root.value == ROOT and not is_root(self._values(below)) else roots
+
+    def with_schedules_following(self, *sources: "Outline") -> "Outline":
+        """Give each schedule its queue's present path. `sources` are the outlines that it may come from."""
+        moved: dict[Key, Part | None] = {}
+        for key in self.children(None, "schedule"):
+            schedule = self.parts[key].value
+            for source in sources:
+                if key in source.parts and source.parts[key].value.queue == schedule.queue:
+                    queue = source._queue_at(schedule.queue)
+                    if queue in self.parts and (path := self.name(queue)).lower() != schedule.queue.lower():
+                        moved[key] = Part(replace(schedule, queue=path))
+                        break
+        return self.with_edits(Edits(moved, {})) if moved else self
+
+    def _queue_at(self, path: str) -> Key | None:
+        key = next((each for each in self.listed("partition") if self.name(each).lower() == "default"), None)
+        for name in path.lower().split("."):
+            children = self.children(key, "queue")
+            key = next((each for each in children if self.parts[each].value.name.lower() == name), None)
+        return key
 
     def edits_since(self, base: "Outline") -> Edits:
         parts: dict[Key, Part | None] = {
@@ -231,4 +256,6 @@ def _take_apart(policy: Policy, id_of: Callable[[Kind, Part], int]) -> Outline:
             for rule in partition.placementrules:
                 add("rule", Part(rule, key))
             add_queue(top[0] if is_root(top) else replace(ROOT, queues=top), key, implicit=not is_root(top))
+    for schedule in policy.schedules:
+        add("schedule", Part(schedule))
     return Outline(parts, {group: tuple(keys) for group, keys in order.items()})

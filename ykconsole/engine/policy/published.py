@@ -10,8 +10,11 @@ from msgspec import Struct
 
 from ykconsole.engine.policy.document import Policy, canonical_policy, digest
 from ykconsole.engine.problems import Invalid, Problem
+from ykconsole.engine.queues.model import Limit, QueueResources
 
 POLICY_CONFIGMAP = "ykconsole-policy"
+# The key of YuniKorn's ConfigMap that holds a `Temporary`, while there is one.
+TEMPORARY = "ykconsole.temporary"
 POLICY_FILE = "policy.json"
 COMPRESSED_KEY = POLICY_FILE + ".gz"
 
@@ -26,15 +29,51 @@ class _Header(Struct):
     format: int
 
 
+class QueueSettings(Struct, frozen=True, omit_defaults=True):
+    """The fields of a queue that a schedule or an adjustment can set."""
+
+    resources: QueueResources | None = None
+    maxapplications: int = 0
+    limits: tuple[Limit, ...] = ()
+
+
+class ChangedQueue(Struct, frozen=True):
+    usual: QueueSettings
+    delivered: QueueSettings
+
+
+class Temporary(Struct, frozen=True, omit_defaults=True):
+    """What schedules and adjustments have changed. It is delivered too, so that adopting can leave it out."""
+
+    queues: dict[str, ChangedQueue] = {}
+    exempt: tuple[str, ...] = ()  # namespaces
+
+    def __bool__(self) -> bool:
+        return bool(self.queues or self.exempt)
+
+
+def read_temporary(text: str) -> Temporary | None:
+    try:
+        return msgspec.json.decode(text, type=Temporary)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None
+
+
 class PublishedRevision(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     revision: int
     digest: str
     policy: Policy
+    temporary: Temporary | msgspec.UnsetType = msgspec.UNSET
 
 
-def encode(revision: int, policy: Policy) -> bytes:
-    published = PublishedRevision(revision=revision, digest=digest(policy), policy=canonical_policy(policy))
+def encode(revision: int, policy: Policy, temporary: Temporary | None = None) -> bytes:
+    published = PublishedRevision(
+        revision=revision,
+        digest=digest(policy),
+        policy=canonical_policy(policy),
+        temporary=temporary or msgspec.UNSET,
+    )
     return msgspec.json.encode(published, order="deterministic")
 
 

@@ -11,6 +11,7 @@ from ykconsole.engine.patterns import check_pattern, check_total_size
 from ykconsole.engine.policy import published
 from ykconsole.engine.policy.document import Identity, NamespacePatternSpec, OverrideSpec, Policy
 from ykconsole.engine.policy.override_checks import check_reach
+from ykconsole.engine.policy.time_checks import check_schedules
 from ykconsole.engine.problems import Problem, join_path
 from ykconsole.engine.queues.configmaps import check_fits
 from ykconsole.engine.queues.model import SchedulerConfig
@@ -32,8 +33,10 @@ _cached_queue_check: tuple[SchedulerConfig, tuple[Problem, ...]] | None = None
 
 def check_policy(policy: Policy) -> Iterator[Problem]:
     yield from check_policy_without_queues(policy)
-    if policy.scheduler:
-        yield from check_queues(policy.scheduler, "spec.scheduler")
+    problems = list(check_queues(policy.scheduler, "spec.scheduler")) if policy.scheduler else []
+    yield from problems
+    if policy.schedules:
+        yield from check_schedules(policy, all(problem.severity != "error" for problem in problems))
 
 
 def check_queues(config: SchedulerConfig, path: str = "") -> Iterator[Problem]:

@@ -15,6 +15,7 @@ from ykconsole.engine.queues.amounts import (
 )
 from ykconsole.engine.queues.model import Limit, QueueConfig
 from ykconsole.engine.queues.names import WILDCARD
+from ykconsole.engine.queues.pausing import PAUSED
 
 CeilingKind = Literal["queue", "user", "group"]
 Path = Sequence[tuple[str, QueueConfig]]  # configured queues with their full names, from root down
@@ -28,6 +29,11 @@ class Ceiling(Struct, frozen=True, gc=False):
     name: str  # of the user or group
     resources: Amounts
     applications: int  # 0 is no limit
+    note: str = ""  # of a pause: who made it, until when, and why
+
+    @property
+    def is_pause(self) -> bool:
+        return PAUSED in self.resources
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -39,6 +45,8 @@ class Ceiling(Struct, frozen=True, gc=False):
     def describe_excess(self, asked: Amounts) -> str:
         """Return why a request can never fit, as the end of a sentence, or "" if it can."""
         for name in exceeded_resources(asked, self.resources):
+            if name == "pods" and self.is_pause:
+                continue
             most = describe_number(name, self.resources[name])
             return f"asks for {describe_amount(name, asked[name])}, and {self} may use only {most}"
         return ""
@@ -71,7 +79,14 @@ def identity_ceilings(path: Path, user: str, groups: Sequence[str]) -> list[Ceil
     for name, limits in levels if group else ():
         found.append(("group", name, group, next((each for each in limits if group in each.groups), None)))
     return [
-        Ceiling(kind, queue, name, unless_all_zero(read_amounts(limit.maxresources)), limit.maxapplications)
+        Ceiling(
+            kind,
+            queue,
+            name,
+            unless_all_zero(read_amounts(limit.maxresources)),
+            limit.maxapplications,
+            limit.limit if PAUSED in (limit.maxresources or ()) else "",
+        )
         for kind, queue, name, limit in found
         if limit
     ]

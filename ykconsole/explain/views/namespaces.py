@@ -31,7 +31,8 @@ from ykconsole.explain.tables import (
     routing_label,
 )
 from ykconsole.policy.draft import requested_draft
-from ykconsole.policy.published import published_policy
+from ykconsole.timetable.in_force import in_force
+from ykconsole.timetable.switching import if_published
 from ykconsole.workloads import mirror
 from ykconsole.workloads.cluster_view import MirroredCluster, other_requests_by_namespace
 from ykconsole.workloads.freshness import freshness
@@ -151,10 +152,14 @@ class NamespaceDetailView(TemplateView):
         if namespace is None:
             raise Http404(f"There is no namespace {name}.")
         cluster = MirroredCluster(live_deployment())
-        published = _policy_effect(published_policy(), namespace, cluster)
+        published = _policy_effect(in_force().policy, namespace, cluster)
         draft = requested_draft(self.request)
         try:
-            drafted = _policy_effect(draft.valid_policy(), namespace, cluster) if draft.unpublished else None
+            drafted = (
+                _policy_effect(if_published(draft.valid_policy()), namespace, cluster)
+                if draft.unpublished
+                else None
+            )
         except Invalid:  # the review page says what is wrong with it
             drafted = None
         effects = [("Published policy", published)]

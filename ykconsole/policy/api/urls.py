@@ -8,6 +8,7 @@ router.register("overrides", rows.OverrideViewSet, "override")
 router.register("namespace-patterns", rows.NamespacePatternViewSet, "namespace-pattern")
 router.register("partitions", rows.PartitionViewSet, "partition")
 router.register("queues", rows.QueueViewSet, "queue")
+router.register("schedules", rows.ScheduleViewSet, "schedule")
 router.register("placement-rules", rows.PlacementRuleViewSet, "placement-rule")
 
 urlpatterns = [

@@ -13,6 +13,7 @@ def edit_url(finding: Finding) -> str:
         return reverse(f"policy:{finding.key[0]}", args=[finding.key[1]])
     pages = {
         "identity": "policy:settings",
+        "schedules": "changes:timetable",
         "scheduler": "policy:queues",
         "namespacePatterns": "policy:patterns",
     }

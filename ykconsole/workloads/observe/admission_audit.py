@@ -12,6 +12,7 @@ from ykconsole.engine.admission.overrides.record import read_record
 from ykconsole.engine.applications.admission_audit import AdmissionAudit, audit_recorded_override, find_escape
 from ykconsole.engine.k8s import objects
 from ykconsole.policy.models import Revision
+from ykconsole.timetable.models import Adjustment
 from ykconsole.workloads import mirror
 from ykconsole.workloads.models import LimitRange, Namespace, NamespaceVersion
 from ykconsole.workloads.observe.revisions import CompiledRevisions
@@ -34,6 +35,7 @@ class AdmissionAuditor:
         self._limits_changed_at: dict[str, datetime] = {}
         self._published_at: list[datetime] = []
         self._numbers: list[int] = []
+        self._exemptions: dict[str, list[tuple[datetime, datetime | None]]] = {}
 
     def add_revision(self, number: int, published_at: datetime, policy: CompiledPolicy | None = None) -> None:
         """Record that a revision came into force. Without `policy`, it is compiled when a pod needs it."""
@@ -49,6 +51,10 @@ class AdmissionAuditor:
         newer = Revision.objects.filter(number__gt=self._numbers[-1] if self._numbers else 0)
         for number, created_at in newer.order_by("number").values_list("number", "created_at"):
             self.add_revision(number, created_at)
+        self._exemptions = {}
+        exemptions = Adjustment.objects.filter(kind="exemption")
+        for name, start, end in exemptions.values_list("namespace", "created_at", "ended_at"):
+            self._exemptions.setdefault(name, []).append((start, end))
         missing = [name for name in names if name not in self._namespaces]
         if not missing:
             return
@@ -93,8 +99,21 @@ class AdmissionAuditor:
         policies = [self._revisions.for_namespace(number, info) for number in numbers]
         possible = self._possible_namespaces(info, created_at)
         policies += [each.policy.for_namespace(other) for each in policies for other in possible]
+        if self._was_exempt(namespace, created_at):
+            policies += [
+                each.policy.yielding_to(
+                    each.policy.deployment.routing_yields_to, "an exemption"
+                ).for_namespace(each.namespace)
+                for each in policies
+            ]
         escape = find_escape(spec, labels, annotations, policies)
         return AdmissionAudit(escape, revision=numbers[0] if escape else None)
+
+    def _was_exempt(self, namespace: str, at: datetime) -> bool:
+        return any(
+            start <= at + _ROUNDING and (end is None or at - PROPAGATION_DELAY <= end)
+            for start, end in self._exemptions.get(namespace, ())
+        )
 
     def _possible_namespaces(self, now: objects.NamespaceInfo, at: datetime) -> list[objects.NamespaceInfo]:
         """Return what else the namespace may have been like at that time, if it was edited later."""

@@ -1,6 +1,8 @@
 """Records the preemptions in the scheduler's event feed, and joins them to their pods and revisions."""
 
+import copy
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -19,11 +21,11 @@ from ykconsole.engine.applications.preemptions import (
     read_preemptions,
 )
 from ykconsole.engine.queues.names import path_and_ancestors
-from ykconsole.policy.models import Revision
+from ykconsole.timetable.in_force import InForce, history_until, in_force
 from ykconsole.workloads.models import Application, Pod, PodRecord, Preemption
 from ykconsole.workloads.observe.upsert import BATCH, batched, upsert
 
-MAX_REVISIONS_SEARCHED = 50
+MAX_STEPS_SEARCHED = 50  # revisions and switches
 # After this, a victim that the mirror does not have is taken to be one that it will never see.
 LINK_WAIT = timedelta(minutes=10)
 
@@ -55,6 +57,7 @@ class PreemptionLinker:
         self._read_queues = read_queues
         self._settings = functools.lru_cache(maxsize=4)(_settings_of)
         self._last_change = functools.cache(self._find_last_change)
+        self._history_since = functools.lru_cache(maxsize=4)(_history_until)
         self._has_work = True
 
     def expect_work(self) -> None:
@@ -83,16 +86,15 @@ class PreemptionLinker:
         ready = [row for row in rows if row.uid in pods or now - (row.unlinked_since or now) > LINK_WAIT]
         if not ready:
             return set()
-        published = list(Revision.objects.values_list("number", "created_at")[:1000])
-        live = self._configured_queues() if published else None
+        newest = in_force()
+        live = self._configured_queues() if newest.number else None
         for row in ready:
             row.namespace, row.name, queue = pods.get(row.uid, ("", "", ""))
             row.taker_namespace, row.taker_name, _ = pods.get(row.taker_uid, ("", "", ""))
             row.queue, row.unlinked_since = row.queue or queue, None
-            in_force = next((number for number, at in published if at <= row.at), None)
-            if in_force and live is not None:
+            if live is not None:
                 with suppress(msgspec.ValidationError):  # a revision that cannot be loaded explains nothing
-                    row.revision = self._revision_behind(row, in_force, published[0][0], live)
+                    row.revision = self._revision_behind(row, newest, live)
         for model in (Pod, PodRecord):
             model._default_manager.filter(uid__in=[row.uid for row in ready]).update(
                 outcome=Outcome.PREEMPTED
@@ -108,24 +110,29 @@ class PreemptionLinker:
         except UnusableReply:
             return None
 
-    def _revision_behind(
-        self, row: Preemption, in_force: int, newest: int, live: Mapping[str, CoreQueue]
-    ) -> int | None:
-        """Return None if the scheduler's queues are not the published ones, as after an outside edit."""
+    def _revision_behind(self, row: Preemption, newest: InForce, live: Mapping[str, CoreQueue]) -> int | None:
+        """Return None if the scheduler's queues are not the effective ones, as after an outside edit."""
+        if not (history := self._history_since(min(row.at, newest.since))):
+            return None
         cause, queues = PreemptionCause(row.cause), [live[path] for path in _paths(row) if path in live]
         is_ours = any(
             all(
-                self._settings(number).explains(q.path, cause, q.max_resource, q.guaranteed_resource)
+                self._settings(state).explains(q.path, cause, q.max_resource, q.guaranteed_resource)
                 for q in queues
             )
-            for number in (in_force, newest)
+            for state in (history[0], newest)
         )
-        return self._last_change(in_force, cause, row.queue, row.taker_queue) if is_ours else None
+        return self._last_change(history, cause, row.queue, row.taker_queue) if is_ours else None
 
-    def _find_last_change(self, in_force: int, cause: PreemptionCause, *queues: str) -> int | None:
-        for number in range(in_force, max(0, in_force - MAX_REVISIONS_SEARCHED), -1):
-            if self._settings(number).brought_about(self._settings(number - 1), cause, *queues):
-                return number
+    def _find_last_change(
+        self, history: tuple[InForce, ...], cause: PreemptionCause, *queues: str
+    ) -> int | None:
+        """Return the revision that caused it, or whose schedule did. An adjustment is in no revision."""
+        steps = zip(history[:MAX_STEPS_SEARCHED], (*history[1:], None), strict=False)
+        for state, earlier in steps:
+            if self._settings(state).brought_about(self._settings(earlier), cause, *queues):
+                is_switch = earlier is not None and earlier.number == state.number
+                return None if is_switch and _adjustments(state) != _adjustments(earlier) else state.number
         return None
 
 
@@ -133,6 +140,16 @@ def _paths(row: Preemption) -> set[str]:
     return {*path_and_ancestors(row.queue), *path_and_ancestors(row.taker_queue)}
 
 
-def _settings_of(number: int) -> PreemptionSettings:
-    revision = Revision.objects.filter(number=number).first()
-    return PreemptionSettings(revision.policy.scheduler if revision else None)
+def _history_until(moment: datetime) -> tuple[InForce, ...]:
+    return tuple(itertools.islice(history_until(moment), MAX_STEPS_SEARCHED + 1))
+
+
+def _adjustments(state: InForce | None) -> list[int]:
+    return state.switch.adjustments if state and state.switch else []
+
+
+def _settings_of(state: InForce | None) -> PreemptionSettings:
+    # On a copy, so that a long history does not keep every document in memory.
+    return PreemptionSettings(
+        InForce(copy.copy(state.revision), state.switch).policy.scheduler if state else None
+    )

@@ -18,7 +18,8 @@ Fields = dict[type[Struct], str]  # the names of fields, separated by spaces
 
 # The replay works out what a change to these does.
 MODELLED: Fields = {
-    Policy: "overrides namespace_patterns routing identity scheduler",
+    Policy: "overrides namespace_patterns routing identity scheduler schedules",
+    document.ScheduleSpec: "queue days start end time_zone resources max_applications",
     OverrideSpec: (
         "priority mode namespace_selector pod_selector memory_request_to_limit_percent "
         "limit_cpu_to_memory_percent cpu_request_to_limit_percent cpu_request_to_request_percent "
@@ -46,6 +47,7 @@ MODELLED: Fields = {
 HARMLESS: Fields = {
     OverrideSpec: "name description",
     NamespacePatternSpec: "description",
+    document.ScheduleSpec: "name description",
     PartitionConfig: "nodesortpolicy",
     model.NodeSortPolicy: "type resourceweights",
     model.Limit: "limit",

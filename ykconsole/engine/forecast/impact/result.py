@@ -43,13 +43,22 @@ class Impact(Struct):
     risks: list[QueueRisk] = []
     unchecked: list[str] = []
     notes: list[str] = []
+    later_harm: list[str] = []  # at a later switch; these are among the notes too
     needs_consent: bool = False
     clamped: dict[str, tuple[str, Resizer]] = {}  # by pod uid: its submitted spec and its resizer
 
     @property
     def verdict(self) -> Verdict:
         shrinks = any(risk.risk == "shrinks" for risk in self.risks)
-        if self.kills or self.blocked or self.rejections or self.closed or self.quotas or shrinks:
+        if (
+            self.kills
+            or self.blocked
+            or self.rejections
+            or self.closed
+            or self.quotas
+            or shrinks
+            or self.later_harm
+        ):
             return "harmful"
         return "unknown" if self.unchecked else "safe"
 

@@ -45,6 +45,13 @@ class NamespacePatternViewSet(RowViewSet):
     kind, query_serializers = "pattern", row_queries(NamespacePatternQuery)
 
 
+@document_rows("Schedule")
+class ScheduleViewSet(RowViewSet):
+    """The draft's schedules, by name."""
+
+    kind, query_serializers = "schedule", row_queries(PartitionQuery)
+
+
 @document_rows("Partition")
 class PartitionViewSet(RowViewSet):
     """The draft's partitions. A new one gets a root queue; deleting one deletes its queues and rules."""

@@ -1,0 +1,1 @@
+"""Adjustments, and the record of which schedules and adjustments were in force when."""
