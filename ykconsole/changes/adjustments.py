@@ -112,7 +112,8 @@ def make(request: AdjustmentRequest, actor: Actor) -> Adjustment:
         unapproved = approval.is_required() and is_person(actor.name) and actor.name != COMMAND_LINE.name
         if unapproved and not actor.is_admin:
             raise approval.NeedsApproval(
-                "While changes need approval, only an admin can make an adjustment. Ask one, or propose a change."
+                "While changes need approval, only an admin can make an adjustment. "
+                "Ask one, or propose a change."
             )
         now = present()
         row, policy, others = _checked(request, actor, now)

@@ -141,7 +141,7 @@ def _prepare_database(demo: bool) -> None:
     if demo:
         from ykconsole.demo.seeding import seed
 
-        seed()
+        seed(with_timetable=True)
     close_database()
 
 

@@ -1,32 +1,57 @@
 """The sample install: a short history, a few open changes, and a cluster to try them on."""
 
+from datetime import timedelta
 from typing import Any
 
 import msgspec
+from django.utils import timezone
 from msgspec.structs import replace
 
 from ykconsole.accounts.roles import Actor, Role
-from ykconsole.changes import lifecycle, publishing
+from ykconsole.changes import adjustments, lifecycle, publishing
 from ykconsole.demo.cluster import sample_policy
 from ykconsole.demo.mirror import seed_mirror
-from ykconsole.engine.policy.document import NamespacePatternSpec, Policy, Routing
-from ykconsole.engine.queues.model import SchedulerConfig
+from ykconsole.engine.policy.document import NamespacePatternSpec, Policy, Routing, ScheduleSpec
+from ykconsole.engine.queues.model import QueueResources, SchedulerConfig
 from ykconsole.policy import draft
 from ykconsole.policy.models import Change
 from ykconsole.policy.published import newest_revision
 
 AUTHOR = Actor("sample", Role.ADMIN)
+SCHEDULE = ScheduleSpec(
+    name="nightly-reports",
+    description="Reports catch up while the analysts sleep",
+    queue="root.analytics.reports",
+    days=("mon", "tue", "wed", "thu", "fri"),
+    start="22:00",
+    end="06:00",
+    time_zone="Europe/Berlin",
+    resources=QueueResources(max={"vcore": "32", "memory": "128Gi"}),
+)
 
 
-def seed() -> None:
+def seed(with_timetable: bool = False) -> None:
     """Write the sample policy history if there is none, and replace the mirror.
 
     The history is written only once, so that what a user publishes survives a restart.
+    With the timetable, what is in force depends on the time of day.
     """
     with draft.locked():
         if not newest_revision() and not Change.objects.exists():
-            _write_history(sample_policy())
+            _write_history(replace(sample_policy(), schedules=(SCHEDULE,) * with_timetable))
+            if with_timetable:
+                _lend()
     seed_mirror()
+
+
+def _lend() -> None:
+    loan = adjustments.AdjustmentRequest(
+        queue="root.web.search",
+        resources=QueueResources(max={"vcore": "32"}),
+        until=(timezone.now() + timedelta(days=3)).isoformat(),
+        reason="Rebuilding the search index",
+    )
+    adjustments.make(loan, AUTHOR)
 
 
 def _write_history(final: Policy) -> None:

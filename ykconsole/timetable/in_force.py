@@ -46,15 +46,15 @@ class InForce:
 
     @property
     def effects(self) -> list[Effect]:
-        return _worked_out(self, self.since).effects if self.has_effects else []
+        return _worked_out(self, self.since, self.digest).effects if self.has_effects else []
 
     @property
     def policy(self) -> Policy:
-        return _worked_out(self, self.since).policy if self.has_effects else self.revision.policy
+        return _worked_out(self, self.since, self.digest).policy if self.has_effects else self.revision.policy
 
     @property
     def temporary(self) -> Temporary:
-        return _worked_out(self, self.since).temporary if self.has_effects else Temporary()
+        return _worked_out(self, self.since, self.digest).temporary if self.has_effects else Temporary()
 
 
 class _WorkedOut:
@@ -74,8 +74,8 @@ class _WorkedOut:
 
 
 @functools.lru_cache(maxsize=2)
-def _worked_out(in_force: InForce, _since: datetime) -> _WorkedOut:
-    """The time is part of the cache key, because a restored database reuses numbers."""
+def _worked_out(in_force: InForce, _since: datetime, _digest: str) -> _WorkedOut:
+    """The time and the digest are part of the cache key, because a restored database reuses numbers."""
     return _WorkedOut(in_force)
 
 

@@ -47,8 +47,11 @@ def timeline(effects: Sequence[Effect], start: datetime) -> Iterator[Combination
     """Yield the combination at `start`, and then each change of it."""
     edges: dict[datetime, list[tuple[int, int]]] = defaultdict(list, {start: []})
     for position, effect in enumerate(effects):
-        is_schedule = isinstance(effect, ScheduleSpec)
-        spans = windows(effect, start, start + HORIZON) if is_schedule else [(start, effect.until)]  # type: ignore[arg-type, union-attr]
+        spans: Iterable[tuple[datetime, datetime]] = (
+            windows(effect, start, start + HORIZON)
+            if isinstance(effect, ScheduleSpec)
+            else [(start, effect.until)]
+        )
         for opens, closes in spans:
             if closes > start:
                 edges[max(opens, start)].append((position, 1))
@@ -127,7 +130,8 @@ def _clash(together: Iterable[Effect]) -> str:
 def _first_error(config: SchedulerConfig) -> str:
     for problem in check_scheduler(config):
         if problem.severity == "error":
-            return f"the queues would be invalid: {problem.path.rpartition('queues[')[2].partition('].')[2]}: {problem.message}"
+            field = problem.path.rpartition("queues[")[2].partition("].")[2]
+            return f"the queues would be invalid: {field}: {problem.message}"
     return ""
 
 

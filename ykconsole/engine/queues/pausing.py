@@ -28,7 +28,10 @@ def paused(queue: QueueConfig, ancestors: Sequence[QueueConfig], note: str) -> Q
             if WILDCARD in limit.users and limit.maxapplications
         ]
         most = min(*above, queue.maxapplications or above[0]) if above else 0
-        limits = (*limits, Limit(users=(WILDCARD,), maxapplications=most))
+        # If a queue has limits for named users, the scheduler never forgets a removed limit for all users,
+        # and the pause would not end. So those are left out meanwhile.
+        for_groups = (replace(limit, users=()) for limit in limits if limit.groups)
+        limits = (*for_groups, Limit(users=(WILDCARD,), maxapplications=most))
     # A user's own limit replaces the one for all users.
     limits = tuple(_held(limit, note) if limit.users else limit for limit in limits)
     return replace(queue, limits=limits, queues=tuple(_below_pause(child, note) for child in queue.queues))
