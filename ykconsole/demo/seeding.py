@@ -11,6 +11,7 @@ from ykconsole.accounts.roles import Actor, Role
 from ykconsole.changes import adjustments, lifecycle, publishing
 from ykconsole.demo.cluster import sample_policy
 from ykconsole.demo.mirror import seed_mirror
+from ykconsole.demo.real_use import seed_real_use
 from ykconsole.engine.policy.document import NamespacePatternSpec, Policy, Routing, ScheduleSpec
 from ykconsole.engine.queues.model import QueueResources, SchedulerConfig
 from ykconsole.policy import draft
@@ -42,6 +43,7 @@ def seed(with_timetable: bool = False) -> None:
             if with_timetable:
                 _lend()
     seed_mirror()
+    seed_real_use()
 
 
 def _lend() -> None:
