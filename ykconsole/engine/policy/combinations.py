@@ -60,7 +60,9 @@ def timeline(effects: Sequence[Effect], start: datetime) -> Iterator[Combination
     for moment in sorted(edge for edge in edges if edge <= start + HORIZON):
         for position, step in edges[moment]:
             open_windows[position] += step
-        if (positions := tuple(sorted(+open_windows))) != last:
+            if not open_windows[position]:
+                del open_windows[position]
+        if (positions := tuple(sorted(open_windows))) != last:
             yield Combination(moment, last := positions)
 
 

@@ -20,6 +20,8 @@ _TIME = re.compile("([01][0-9]|2[0-3]):[0-5][0-9]")
 _NAME = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _NAME_RULE = "must be up to 63 lower-case letters, digits and dashes, with no dash at an end"
 
+_cached_check: tuple[Policy, list[Problem]] | None = None
+
 
 def check_schedules(policy: Policy, has_valid_queues: bool) -> Iterator[Problem]:
     if len(policy.schedules) > MAX_SCHEDULES:
@@ -36,7 +38,16 @@ def check_schedules(policy: Policy, has_valid_queues: bool) -> Iterator[Problem]
         problems += [Problem(join_path(f"spec.schedules[{index}]", p.path), p.message) for p in own]
     yield from problems
     if has_valid_queues and not problems:
-        yield from check_combinations(policy, (), SAMPLE_YEAR)
+        yield from _check_together(Policy(scheduler=policy.scheduler, schedules=policy.schedules))
+
+
+def _check_together(policy: Policy) -> list[Problem]:
+    """The last result is cached, because most edits change neither the queues nor the schedules."""
+    global _cached_check
+    cached = _cached_check  # read once, since another thread may replace it
+    if cached is None or cached[0] != policy:
+        cached = _cached_check = policy, list(check_combinations(policy, (), SAMPLE_YEAR))
+    return cached[1]
 
 
 def _check_schedule(schedule: ScheduleSpec, queues: Mapping[str, QueueConfig]) -> Iterator[Problem]:

@@ -45,7 +45,7 @@ def window_on(schedule: ScheduleSpec, day: date) -> Span | None:
     return Span(start, end if end > start else start + (closes - opens))
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=4096)
 def _windows_in(timing: ScheduleSpec, year: int, month: int) -> tuple[Span, ...]:
     days = (date(year, month, 1) + offset * DAY for offset in range(31))
     return tuple(filter(None, (window_on(timing, day) for day in days if day.month == month)))

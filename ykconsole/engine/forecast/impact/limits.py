@@ -144,6 +144,8 @@ class LimitReplay:
 
 def _describe_shortage(total: Allowance) -> str:
     ceiling = total.ceiling
+    if ceiling.is_pause:
+        return "The queue is paused, so new pods would wait"
     who = "The queue" if ceiling.kind == "queue" else f"{ceiling.kind.title()} {ceiling.name}"
     for name in exceeded_resources(total.used, ceiling.resources):
         most, asked = describe_amount(name, ceiling.resources[name]), describe_number(name, total.used[name])
