@@ -12,7 +12,7 @@ from django.urls import reverse_lazy
 from django.utils import timezone
 from django.views.generic import TemplateView
 
-from ykconsole.accounts.roles import Role, actor_of
+from ykconsole.accounts.roles import actor_of
 from ykconsole.changes import adjustments
 from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common.errors import Disruptive
@@ -123,7 +123,7 @@ class AdjustmentForm(PartForm):
 class AdjustmentAddView(SaveFormView):
     template_name = "changes/adjustment_form.html"
     form_class, success_url = AdjustmentForm, reverse_lazy("changes:timetable")
-    read_role, costly_methods = Role.EDITOR, {"POST"}
+    costly_methods = {"POST"}
     # By kind: the title, the button and the introduction.
     WORDS: ClassVar = {
         "loan": ("Lend resources", "Lend", "The queue has these amounts until the loan ends."),
@@ -169,7 +169,7 @@ class EndAdjustmentForm(forms.Form):
 
 class AdjustmentEndView(SaveFormView):
     form_class, success_url = EndAdjustmentForm, reverse_lazy("changes:timetable")
-    read_role, submit_label, dangerous = Role.EDITOR, "End now", True
+    submit_label, dangerous = "End now", True
 
     @cached_property
     def row(self) -> Adjustment:
