@@ -10,7 +10,7 @@ router.register("revisions", revisions.RevisionViewSet, "revision")
 urlpatterns = [
     path("adjustments", adjustments.AdjustmentListApiView.as_view(), name="adjustments"),
     path("adjustments/impact", adjustments.AdjustmentImpactApiView.as_view(), name="adjustment-impact"),
-    path("adjustments/<int:number>", adjustments.AdjustmentApiView.as_view(), name="adjustment"),
+    path("adjustments/<int:id>", adjustments.AdjustmentApiView.as_view(), name="adjustment"),
     path("policy/effective", adjustments.EffectivePolicyApiView.as_view(), name="effective-policy"),
     path("approval", changes.ApprovalApiView.as_view(), name="approval"),
     path("policy", published.PublishedPolicyApiView.as_view(), name="policy"),

@@ -103,14 +103,14 @@ class AdjustmentApiView(APIView):
     query_serializers = {"delete": AdjustmentConsentQuery}
 
     @extend_schema(responses=schema_of(AdjustmentItem))
-    def get(self, request: Request, number: int) -> Response:
+    def get(self, request: Request, id: int) -> Response:
         """One adjustment, whether it has ended or not."""
-        return Response(_item(get_object_or_404(Adjustment, pk=number)))
+        return Response(_item(get_object_or_404(Adjustment, pk=id)))
 
     @extend_schema(responses={204: None})
-    def delete(self, request: Request, number: int) -> Response:
+    def delete(self, request: Request, id: int) -> Response:
         """End it early. It stays in the list."""
-        adjustments.end(number, actor_of(request), validated_query(request)["allow_disruption"])
+        adjustments.end(id, actor_of(request), validated_query(request)["allow_disruption"])
         return Response(status=204)
 
 

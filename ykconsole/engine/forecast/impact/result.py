@@ -8,6 +8,8 @@ from ykconsole.engine.admission.overrides.resizer import Resizer
 from ykconsole.engine.forecast.impact.report import (
     ApplicationChange,
     AuditTotals,
+    AutoscalerShift,
+    CaughtGang,
     ClosedNamespace,
     Kill,
     PodChange,
@@ -36,6 +38,9 @@ class Impact(Struct):
     audited: list[PodChange] = []
     audits: list[AuditTotals] = []
     quotas: list[QuotaRefusal] = []
+    gangs: list[CaughtGang] = []
+    autoscalers: list[AutoscalerShift] = []
+    vpa: list[PodChange] = []
     routing: list[RoutingChange] = []
     moves: list[ApplicationChange] = []
     rejections: list[ApplicationChange] = []
@@ -46,6 +51,10 @@ class Impact(Struct):
     later_harm: list[str] = []  # at a later switch; these are among the notes too
     needs_consent: bool = False
     clamped: dict[str, tuple[str, Resizer]] = {}  # by pod uid: its submitted spec and its resizer
+
+    @property
+    def broken_gangs(self) -> int:
+        return sum(gang.breaks for gang in self.gangs)
 
     @property
     def verdict(self) -> Verdict:
@@ -59,6 +68,8 @@ class Impact(Struct):
             or shrinks
             or self.later_harm
         ):
+            return "harmful"
+        if self.broken_gangs:
             return "harmful"
         return "unknown" if self.unchecked else "safe"
 
