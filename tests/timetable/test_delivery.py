@@ -6,6 +6,7 @@ from tests.delivery.cluster import ADMIN, CONFIGS, POLICY, as_text, publish, pub
 from tests.support.drafts import draft_of
 from tests.timetable.plans import etl_cores, exemption, loan, make, nightly, pause, tree
 from ykconsole.accounts.models import AuditEntry
+from ykconsole.backup import preparing
 from ykconsole.delivery import drift, writing
 from ykconsole.delivery.adoption import adopt_cluster
 from ykconsole.delivery.models import Delivery
@@ -59,6 +60,20 @@ def test_a_switch_that_was_written_but_not_recorded_is_not_drift(cluster, clock)
     Delivery.objects.update(switch=recorded)
     clock.set(7, day=4)
     assert delivered_cores(cluster) == 4
+
+
+def test_a_restore_finds_no_drift_wherever_the_schedules_were(cluster, clock):
+    publish(scheduler=tree(), schedules=[nightly()])
+    clock.set(23)
+    cluster.deliver()
+    backed_up = Delivery.objects.first().switch
+    clock.set(7, day=4)
+    cluster.deliver()
+    Switch.objects.filter(pk__gt=backed_up).delete()
+    Delivery.objects.update(switch=backed_up)
+    preparing._discard_outdated_state()
+    clock.set(23, day=4)
+    assert delivered_cores(cluster) == 8
 
 
 def test_a_settled_worker_still_sees_switches_and_outside_edits(

@@ -40,8 +40,8 @@ def lend_apply_and_wait(product, state, live_cores):
     product.wait_for(state)
 
 
-def test_a_loan_is_written_outlasts_an_apply_and_ends_by_itself(tmp_path, kube):
-    with Product(tmp_path, kube) as product:
+def test_a_loan_is_written_outlasts_an_apply_and_ends_by_itself(tmp_path, kube, postgres):
+    with Product(tmp_path, kube, database_url=postgres.create_database()) as product:
         product.start()
         lend_apply_and_wait(
             product, "written", lambda: etl_cores(parse_queues(kube.get(CONFIGS)["data"]["queues.yaml"]))
@@ -59,6 +59,7 @@ def test_a_loan_is_written_outlasts_an_apply_and_ends_by_itself(tmp_path, kube):
         assert requests() == ["1000Mi", "500Mi"]
         product.call("DELETE", f"adjustments/{made['id']}")
         assert requests() == ["500Mi", "500Mi"]
+        assert product.call("GET", "policy/effective", at=made["createdAt"])["adjustments"] == [made["id"]]
 
 
 def test_the_scheduler_loads_a_loan_and_its_end(tmp_path, kube, scheduler_program):
