@@ -202,3 +202,28 @@ def test_resource_overrides_that_may_not_be_listed_are_reported(cluster, kube, s
     eventually(lambda: forbidden in admin.post("/api/v1/adopt").json()["detail"])
     cluster.put(CONFIGS, {"queues.yaml": as_text(queues("a"))})
     assert forbidden in admin.post("/api/v1/adopt").json()["problems"][0]["message"]
+
+
+def test_adopting_names_each_published_entry_that_it_removes(cluster):
+    patterns = [{"pattern": pattern, "list": "bypass"} for pattern in ("^infra$", "^ours$")]
+    publish(namespacePatterns=patterns, identity={"externalUsers": ["^robot$"]})
+    cluster.put(CONFIGS, {BYPASS: "^infra$", "admissionController.accessControl.externalUsers": "^other$"})
+    assert [
+        line
+        for line in run("adopt", "--kubeconfig", cluster.environment.kubeconfig).stderr.splitlines()
+        if "removes" in line
+    ] == [
+        "Warning: revision 1: the draft removes namespace pattern ^ours$ of the bypass list",
+        "Warning: revision 1: the draft removes ^robot$ from externalUsers",
+    ]
+
+
+def test_an_edited_export_of_an_adoption_is_refused_with_commands_that_deliver_it(cluster):
+    cluster.put(CONFIGS, {"queues.yaml": as_text(queues("theirs"))})
+    run("adopt", "--kubeconfig", cluster.environment.kubeconfig)
+    edited = run("export", "--draft").stdout.replace("name: theirs", "name: ours")
+    assert "apply --draft --discard-draft" in run("apply", "-", input=edited, status=1).stderr
+    assert newest_revision() is None
+    run("apply", "--draft", "--discard-draft", "-", input=edited)
+    run("apply", "-", input=run("export", "--draft").stdout)
+    assert (cluster.deliver()["queues"].state, cluster.live_queues()) == ("written", ["ours"])

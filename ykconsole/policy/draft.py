@@ -8,13 +8,12 @@ from functools import cached_property
 import msgspec
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Q
 from django.http import Http404, HttpRequest
 from django.utils import timezone
 from django.utils.text import Truncator, capfirst
 
 from ykconsole.accounts import audit
-from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, actor_of, require_role
+from ykconsole.accounts.roles import Actor, Role, actor_of, require_role
 from ykconsole.common.errors import Conflict, UnpublishedEdits
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy, digest
@@ -64,9 +63,7 @@ class Draft:
 
     @property
     def is_own(self) -> bool:
-        """The command line has no list of changes, so it keeps the draft that it shared before an upgrade."""
-        shared = self.change.was_shared and self.actor.name == COMMAND_LINE.name
-        return shared or self.change.author == self.actor.name
+        return self.change.author == self.actor.name
 
     @property
     def query(self) -> str:
@@ -112,10 +109,22 @@ def reserve_ids(control: ChangeControl, edits: Edits) -> None:
 
 def current_change(actor: Actor) -> Change:
     """Return the change that the actor works on. It is not saved until it has an edit."""
-    wanted = Q(author=actor.name, is_current=True)
-    if actor.name == COMMAND_LINE.name:
-        wanted |= Q(was_shared=True)
-    return Change.objects.filter(wanted).first() or Change(author=actor.name, is_current=True)
+    own = Change.objects.filter(author=actor.name, is_current=True)
+    return own.first() or Change(author=actor.name, is_current=True)
+
+
+def taken_from(actor: Actor) -> list[Change]:
+    """Return the open changes that the actor has worked on, and that are now somebody else's."""
+    others = Change.objects.exclude(author=actor.name).only("author", "editors")
+    return [change for change in others if actor.name in change.editors]
+
+
+def notices_of_take_over(draft: Draft) -> list[str]:
+    """Return what to tell somebody whose edit of this draft opens a new change."""
+    return [
+        f"{change.author} has taken over {change}, with your earlier edits. This edit is in a new change."
+        for change in ([] if draft.change.pk else taken_from(draft.actor))
+    ]
 
 
 def _find_change(actor: Actor, number: int | None) -> Change:
@@ -274,12 +283,18 @@ def raise_if_edits_lost(draft: Draft, successor: Policy) -> None:
         )
 
 
-def import_files(draft: Draft, files: Files, keep_edits: bool = False) -> tuple[Draft, list[Problem]]:
-    """Lay over the draft any files that `ykconsole apply` accepts. Return the new draft and the warnings."""
+def import_files(
+    draft: Draft, files: Files, keep_edits: bool = False, adopted: Mapping[str, str] | None = None
+) -> tuple[Draft, list[Problem]]:
+    """Lay over the draft any files that `ykconsole apply` accepts. Return the new draft and the warnings.
+
+    `adopted` is what the edits that the files replace had adopted. It is kept if the files have new queues.
+    """
     policy, warnings = apply_files(draft.policy, files)
     if keep_edits:
         raise_if_edits_lost(draft, policy)
-    return replace_draft(draft, policy), warnings
+    has_queues = policy.scheduler != draft.policy.scheduler
+    return replace_draft(draft, policy, adopted=adopted if has_queues else None), warnings
 
 
 def discard_draft(draft: Draft) -> None:
