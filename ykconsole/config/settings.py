@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "ykconsole.advice",
     "ykconsole.delivery",
     "ykconsole.workloads",
+    "ykconsole.timetable",
     "ykconsole.policy",
     "ykconsole.accounts",
     "ykconsole.common",

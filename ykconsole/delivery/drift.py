@@ -16,13 +16,16 @@ from ykconsole.delivery.partitions import partitions_dropped
 from ykconsole.delivery.targets import parse_policy, queues_hash, read_live_queues
 from ykconsole.engine.policy import diff
 from ykconsole.engine.policy.document import Policy
+from ykconsole.engine.policy.effective import without_temporary
 from ykconsole.engine.policy.merge import merge
 from ykconsole.engine.policy.outline import Outline
+from ykconsole.engine.policy.published import read_temporary
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy import draft
 from ykconsole.policy.models import Revision
-from ykconsole.policy.published import newest_revision, outline_of, published_revision
+from ykconsole.policy.published import outline_of, published_revision
 from ykconsole.policy.signals import replacing_queues
+from ykconsole.timetable.in_force import InForce, in_force
 
 
 class Drift(Struct, kw_only=True, rename="camel"):
@@ -41,7 +44,7 @@ class Drift(Struct, kw_only=True, rename="camel"):
 
 def drifts() -> list[Drift]:
     stale = {target.name: target.stale for target in status.current().drifted}
-    newest = published_revision()
+    newest = in_force()
     found = []
     for target in Target.objects.filter(name__in=stale).exclude(drift="").order_by("name"):
         live = _live_policy(target)
@@ -61,7 +64,7 @@ def drifts() -> list[Drift]:
     return found
 
 
-def _diff(target: Target, live: Policy | None, newest: Revision) -> str:
+def _diff(target: Target, live: Policy | None, newest: InForce) -> str:
     wanted, name = newest.policy, str(newest)
     if target.name == QUEUES:
         wanted = Policy(scheduler=wanted.scheduler)
@@ -103,8 +106,8 @@ def overwrite(name: str, seen: str, actor: Actor, allow_disruption: bool = False
     Any other content is new drift.
     """
     with draft.locked():
-        target, newest = _target_to_resolve(name, seen, actor), newest_revision()
-        if newest is None:
+        target, newest = _target_to_resolve(name, seen, actor), in_force()
+        if not newest.number:
             raise Conflict("Nothing has been published that could replace it. Adopt it, or publish first.")
         if name == QUEUES:
             raise_on_errors(partitions_dropped(newest.policy, target.partitions, target.checksum))
@@ -127,7 +130,7 @@ def adopt(name: str, seen: str, actor: Actor, discard_draft: bool = False) -> li
         if live is None:
             raise Conflict("It cannot be read, so it cannot be adopted. Mend it in place, or overwrite it.")
         audit.record(actor, "drift.adopt", target.location)
-        merged, warnings = _with_undelivered_edits(target, live)
+        merged, warnings = _with_undelivered_edits(target, lasting_part(live, target.temporary))
         if name == POLICY:
             hashes = {POLICY: seen, QUEUES: queues_hash(live)}
             return warnings + take_into_draft(merged, hashes, actor, discard_draft)
@@ -148,6 +151,14 @@ def _with_undelivered_edits(target: Target, live: Policy) -> tuple[Policy, list[
         raise Conflict(f"The undelivered {newest} already has this edit. Overwrite the drift to deliver it.")
     cause = f"the drift replaces what was published after {written.revision} and is not delivered yet"
     return merged.policy, [Problem(str(clash), cause, "warning", source=target.location) for clash in clashes]
+
+
+def lasting_part(live: Policy, temporary: str) -> Policy:
+    """Return live content without the effects of schedules and adjustments, which must not become policy.
+
+    `temporary` is the target's own account of them. The outside edit may have removed it.
+    """
+    return without_temporary(live, read_temporary(temporary) or in_force().temporary)
 
 
 def take_into_draft(policy: Policy, seen: dict[str, str], actor: Actor, discard_draft: bool) -> list[Problem]:

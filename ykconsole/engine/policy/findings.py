@@ -16,6 +16,7 @@ _LISTS: dict[str, Kind] = {
     "namespacePatterns": "pattern",
     "partitions": "partition",
     "teams": "team",
+    "schedules": "schedule",
 }
 _UNIQUE_FIELDS = ("name", "pattern")
 
