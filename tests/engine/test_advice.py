@@ -10,7 +10,9 @@ from benchmarks.packing import judge, ours, vpa
 from benchmarks.synthetic_use import synthetic_jobs
 from ykconsole.engine.advice import summaries
 from ykconsole.engine.advice.advising import GroupDay, Reach, advise, with_trial
+from ykconsole.engine.advice.shortfalls import find_shortfalls
 from ykconsole.engine.advice.summaries import Group, PodDay, PodUse, Summariser, choose_pods, shape_of
+from ykconsole.engine.forecast.impact.report import Footprint, PodChange
 from ykconsole.engine.k8s.objects import Spec
 from ykconsole.engine.k8s.selectors import Selector
 from ykconsole.engine.policy.document import OverrideSpec, Policy
@@ -99,6 +101,49 @@ def test_other_pods_do_not_distort_the_percentages(other):
 
 def test_what_is_freed_is_the_request_less_the_percentage_of_the_limit():
     assert advice_for(rows_of([(pod(), steady(main=0.25))] * 10)).cpu.freed == 10 * (1000 - 260)
+
+
+def member(request="1", override=""):
+    """It was submitted with a request of one core, and may use four."""
+    present, submitted = (
+        msgspec.convert(
+            {
+                "containers": [
+                    {"name": "main", "resources": {"requests": {"cpu": cpu}, "limits": {"cpu": "4"}}}
+                ]
+            },
+            Spec,
+        )
+        for cpu in (request, "1")
+    )
+    return msgspec.structs.replace(
+        pod(override=override, kind="gang"), shape=shape_of(present, submitted, True)
+    )
+
+
+@pytest.mark.parametrize("each", [member(), member("800m", "all")])
+def test_a_gang_is_advised_a_share_of_its_submitted_requests(each):
+    rows = rows_of([(each, steady(main=0.6))])
+    assert advice_for(rows).cpu.percent == 62
+    assert (
+        advice_for(rows, OverrideSpec(name="all", gangs=True, limit_cpu_to_memory_percent=50)).cpu.percent
+        == 62
+    )
+    assert "does not resize gangs" in advice_for(rows, OverrideSpec(name="all")).reason
+
+    def shortfalls(cpu, gang):
+        before, after = (
+            Footprint(n, 0, 4000, 0, "Burstable") for n in (each.shape.limited["cpu"].request, cpu)
+        )
+        change = PodChange("1", "shop", "a", "", "all", before, after, gang=gang)
+        return [found.used for found in find_shortfalls([change], {"shop": rows})]
+
+    assert (shortfalls(500, True), shortfalls(700, True), shortfalls(500, False)) == ([600], [], [])
+
+
+def test_a_gang_that_uses_more_than_it_asks_for_is_at_risk():
+    advice = advice_for(rows_of([(member(), steady(main=2))])).cpu
+    assert (advice.percent, advice.risk, advice.risk_now) == (100, 1, 1)
 
 
 def test_too_little_evidence_is_said_plainly():

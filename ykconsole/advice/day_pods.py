@@ -10,6 +10,7 @@ import msgspec
 from django.db.models import Q
 
 from ykconsole.engine.admission.gangs import is_gang
+from ykconsole.engine.admission.overrides.record import read_record
 from ykconsole.engine.admission.vpa import is_sized_by_vpa
 from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY
 from ykconsole.engine.advice.summaries import Group, PodDay, Shape, shape_of
@@ -33,11 +34,10 @@ def pods_of(day: date) -> Iterator[PodDay]:
         first = max(0, math.ceil((started_at - start).total_seconds() / STEP_SECONDS))
         last = int((ended_at - start).total_seconds() // STEP_SECONDS) if ended_at else STEPS_PER_DAY
         last = min(last, STEPS_PER_DAY)
-        if first < last and not oversized and (shape := read_shape(spec, submitted)):
-            kind = "skipped" if is_sized_by_vpa(annotations) else shape.kind
-            if not override and kind != "skipped" and is_gang(annotations):
-                kind = "gang"
-            group = Group(namespace, queue, override, kind)
+        if first < last and not oversized and (shape := read_shape(spec, submitted, is_gang(annotations))):
+            record = read_record(annotations) if shape.kind == "gang" else None
+            left_alone = is_sized_by_vpa(annotations) or (record and record.gang_left_alone)
+            group = Group(namespace, queue, override, "skipped" if left_alone else shape.kind)
             yield PodDay(group, name, first, last, shape, (cpu, memory), (original_cpu, original_memory))
 
 
@@ -62,8 +62,9 @@ def _rows(start: datetime) -> Iterator[tuple[Any, Any, dict[str, str]]]:
             yield own, [sizes[name] for name in _SIZES], shared(origin_id).get("annotations", {})
 
 
-def _read_shape(spec: str, submitted: str) -> Shape | None:
+def _read_shape(spec: str, submitted: str, in_gang: bool) -> Shape | None:
     try:
-        return shape_of(*(msgspec.json.decode(text, type=Spec) for text in (spec, submitted or spec)))
+        present, original = (msgspec.json.decode(text, type=Spec) for text in (spec, submitted or spec))
+        return shape_of(present, original, in_gang)
     except ValueError:  # a quantity is out of range
         return None

@@ -28,8 +28,9 @@ class GroupDay(NamedTuple):
 
 
 class ResourceAdvice(Struct, rename="camel"):
-    """Percentages are of the limits. `freed` is in millicores or bytes, and negative if more is reserved.
+    """Percentages are of the limits, or in a gang of the submitted requests.
 
+    `freed` is in millicores or bytes, and negative if more is reserved.
     A risk is the estimated chance that a node full of these pods is overloaded in their busiest hour.
     """
 
@@ -94,7 +95,11 @@ class Reach:
         """Return the rows of the pods that it resizes, or would. `rows` are of namespaces that it reaches."""
         if override.pod_selector != Selector():  # a summary has no labels
             names = override.name, override.name.removesuffix(TRIAL_SUFFIX)
-            return [row for row in rows if row.group.override in names and row.group.kind != "skipped"]
+            return [
+                row
+                for row in rows
+                if row.group.override in names and row.group.kind in ("plain", "guaranteed")
+            ]
         kinds = ["plain"] if override.skip_guaranteed else ["plain", "guaranteed"] + ["gang"] * override.gangs
         ahead = set(self.ahead_of(override))
         return [row for row in rows if row.group.kind in kinds and row.group.override not in ahead]
@@ -105,14 +110,15 @@ class Reach:
         def ratio(name: str) -> int:
             return self.overrides[name].limit_cpu_to_memory_percent if name in self.overrides else 0
 
-        return [row for row in rows if ratio(row.group.override) == override.limit_cpu_to_memory_percent]
+        own = override.limit_cpu_to_memory_percent
+        return [row for row in rows if row.group.kind == "gang" or ratio(row.group.override) == own]
 
     def override_for(self, name: str, namespaces: Collection[str]) -> OverrideSpec:
         """Return an override for just these namespaces, with the other settings of the one that they have."""
         last = max((override.priority for override in self.overrides.values()), default=0)
         present = min(filter(None, map(self.default_of, namespaces)), key=_priority, default=None)
         selector = NamespaceSelector(pattern=f"^({'|'.join(sorted(namespaces))})$")
-        base = present or OverrideSpec(name=name, priority=last + 10)
+        base = present or OverrideSpec(name=name, priority=last + 10, gangs=True)
         return replace(base, name=name, namespace_selector=selector)
 
 
@@ -146,6 +152,8 @@ def advise(
         advice.reason = (
             "It selects pods by their labels, so its evidence starts once it is enforced."
             if by_labels
+            else "These pods are in gangs, and their override does not resize gangs."
+            if all(row.group.kind == "gang" for row in rows)
             else "An override would skip all of these pods."
         )
     elif len(days) < MIN_DAYS:
@@ -154,26 +162,33 @@ def advise(
         advice.reason = f"Too little evidence: its pods ran for under {MIN_POD_HOURS} hours in all."
     else:
         cpu_days = whole_days(reach.with_same_cpu_limits(override, evidence))
-        advice.cpu = _advise_on(profiles_of(cpu_days, "cpu"), node_size["cpu"])
-        advice.memory = _advise_on(profiles_of(days, "memory"), node_size["memory"])
+        has_gangs = any(row.group.kind == "gang" for row in evidence)
+        advice.cpu = _advise_on(profiles_of(cpu_days, "cpu"), node_size["cpu"], has_gangs)
+        advice.memory = _advise_on(profiles_of(days, "memory"), node_size["memory"], has_gangs)
         if lacking := [{"cpu": "CPU"}.get(name, name) for name in RESOURCES if not getattr(advice, name)]:
             advice.reason = f"Too few days have pods with {' or '.join(lacking)} limits to take a share of."
     return advice
 
 
-def _advise_on(days: Sequence[Profile], node_size: float) -> ResourceAdvice | None:
+def _advise_on(days: Sequence[Profile], node_size: float, has_gangs: bool) -> ResourceAdvice | None:
     if len(days) < MIN_DAYS:
         return None
     need, request, limit = need_of(days, node_size), days[-1].request, sum(days[-1].limit)
+    peak = max(day.peak for day in days)
+
+    def risk(share: float) -> float:
+        # No pod uses more than its limit, but a gang's member can use more than all of its request.
+        return 0 if share >= (max(1, peak) if has_gangs else 1) else round(need.overload(share), 5)
+
     return ResourceAdvice(
         percent=need.percent,
         freed=round((request - limit * need.percent / 100) / STEPS_PER_DAY),
-        risk=round(need.overload(need.percent / 100), 5),
+        risk=risk(need.percent / 100),
         requested_percent=round(100 * request / limit, 1),
-        risk_now=round(need.overload(round(request / limit, 4)), 5),
+        risk_now=risk(round(request / limit, 4)),
         mean_percent=round(100 * need.mean, 1),
         busy_percent=round(100 * need.busy, 1),
-        peak_percent=round(100 * max(day.peak for day in days), 1),
+        peak_percent=round(100 * peak, 1),
         days=len(days),
     )
 

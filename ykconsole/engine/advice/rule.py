@@ -38,13 +38,13 @@ class Need(Struct, frozen=True):
     def percent(self) -> int:
         """Rounding cancels out on a mixed node too, so it goes down if a node of only these pods allows."""
         nearest = max(1, min(100, round(100 * self.needed)))
-        is_enough = nearest >= 100 * self.needed or self.overload(nearest / 100) <= ACCEPTED_OVERLOAD
+        is_enough = (
+            nearest >= min(100, 100 * self.needed) or self.overload(nearest / 100) <= ACCEPTED_OVERLOAD
+        )
         return nearest if is_enough else nearest + 1
 
     def overload(self, share: float) -> float:
         """Return the chance that a node full of them is overloaded in that hour, if they request `share`."""
-        if share >= 1:
-            return 0
         deviation = math.sqrt(self.variance * share)
         return _NORMAL.cdf((self.busy - share) / deviation) if deviation else float(share < self.busy)
 

@@ -30,19 +30,22 @@ def find_shortfalls(
     """`rows` are by namespace. A summary has no single pods, so each counts as typical of its group."""
     grouped = defaultdict(list)
     for change in changes:
-        grouped[change.namespace, change.override].append(change)
-    for (namespace, override), pods in sorted(grouped.items(), key=lambda item: (-len(item[1]), item[0])):
-        resizable = [row for row in rows.get(namespace, ()) if row.group.kind != "skipped"]
+        grouped[change.namespace, change.override, change.gang].append(change)
+    for (namespace, override, gang), pods in sorted(
+        grouped.items(), key=lambda item: (-len(item[1]), item[0])
+    ):
+        kinds = ("gang",) if gang else ("plain", "guaranteed")
+        resizable = [row for row in rows.get(namespace, ()) if row.group.kind in kinds]
         days = whole_days(row for row in resizable if row.group.override == override) or whole_days(resizable)
         for resource in RESOURCES if days else ():
-            of_limit, of_request = _shares_used(days, resource)
+            of_limit, of_request = (_gang_shares_used if gang else _shares_used)(days, resource)
             count, requested, used = 0, 0, 0.0
             for pod in pods:
                 before, after = getattr(pod.before, resource), getattr(pod.after, resource)
                 if after < before:
                     limit = getattr(pod.before, f"{resource}_limit")
                     count, requested = count + 1, requested + after
-                    used += of_limit * limit if limit else of_request * before
+                    used += of_limit * limit if limit and not gang else of_request * before
             if requested < round(used):
                 yield Shortfall(namespace, override, resource, count, requested, round(used), len(days))
 
@@ -58,3 +61,11 @@ def _shares_used(days: Sequence[Sequence[Summary]], resource: Resource) -> tuple
         need_of(profiles, node_size=1).busy if profiles else 0,  # the node bears only on the margin
         used / unlimited if unlimited > requested / 1000 else 0,  # anything less is rounding
     )
+
+
+def _gang_shares_used(days: Sequence[Sequence[Summary]], resource: Resource) -> tuple[float, float]:
+    """A member's profile is of its submitted request, which an override may have cut since."""
+    profiles = profiles_of(days, resource)
+    if not profiles or not profiles[-1].request:
+        return 0, 0
+    return 0, need_of(profiles, node_size=1).busy * sum(profiles[-1].limit) / profiles[-1].request

@@ -29,7 +29,7 @@ from ykconsole.engine.k8s.resources import (
 MAX_MEASURED_PODS, MAX_GROUPS = 10_000, 2000
 MIN_COVERAGE, MIN_HOURLY_COVERAGE = 0.8, 0.5
 
-# "gang" is a member that no override resized. From a "skipped" pod, no override would free anything.
+# From a "skipped" pod, no override would free anything.
 Kind = Literal["plain", "guaranteed", "gang", "skipped"]
 
 
@@ -41,7 +41,10 @@ class Group(NamedTuple):
 
 
 class Limited(NamedTuple):
-    """The running containers of a pod that have a limit for one resource, and their totals."""
+    """The running containers of a pod that have a limit for one resource, and their totals.
+
+    In a gang, an override takes its percentage of the submitted request. So that counts as the limit.
+    """
 
     containers: tuple[str, ...]
     limit: int
@@ -54,19 +57,21 @@ class Shape(NamedTuple):
     kind: Kind
 
 
-def shape_of(spec: Spec, submitted: Spec) -> Shape:
+def shape_of(spec: Spec, submitted: Spec, in_gang: bool = False) -> Shape:
     containers = containers_of(spec)
+    originals = {each.name: (each.resources or NO_RESOURCES).requests for each in containers_of(submitted)}
     running, limited = [containers[position] for position in phases(spec)[0]], {}
     for resource in RESOURCES:
         names, limit, request, unit = [], 0, 0, 1 if resource == "cpu" else 1000
         for container in running:
             sizes = container.resources or NO_RESOURCES
-            if amount := millis((sizes.limits or {}).get(resource, "0")) // unit:
+            whole = originals.get(container.name, sizes.requests) if in_gang else sizes.limits
+            if amount := millis((whole or {}).get(resource, "0")) // unit:
                 names.append(container.name)
                 limit += amount
                 request += millis((sizes.requests or {}).get(resource, "0")) // unit
         limited[resource] = Limited(tuple(names), limit, request)
-    kind: Kind = "guaranteed" if qos_class(submitted) == "Guaranteed" else "plain"
+    kind: Kind = "gang" if in_gang else "guaranteed" if qos_class(submitted) == "Guaranteed" else "plain"
     # The scheduler counts pod-level requests, whatever the containers ask for.
     return Shape(len(containers), limited, "skipped" if spec.resources and spec.resources.requests else kind)
 

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from ykconsole.engine.admission.compiled_policy import CompiledPolicy, NamespacePolicy
+from ykconsole.engine.admission.gangs import is_gang
 from ykconsole.engine.forecast.cluster import StoredPod
 from ykconsole.engine.forecast.impact.report import Demand, Footprint, PodChange, PodOutcome, Totals
 from ykconsole.engine.k8s.objects import NamespaceInfo
@@ -33,8 +34,9 @@ class PodBatch(Struct, gc=False):
 
     def changes(self, override: str, old: Footprint, new: Footprint) -> list[PodChange]:
         namespace, queue = self.oldest.namespace, self.queue
+        gang = "task-group" in (text := self.oldest.annotations) and is_gang(read_strings(text))
         return [
-            PodChange(uid, namespace, name, owner, override, old, new, queue)
+            PodChange(uid, namespace, name, owner, override, old, new, queue, gang)
             for uid, name, owner, _ in self.members
         ]
 

@@ -89,6 +89,7 @@ class PodChange(Struct, gc=False):
     before: Footprint
     after: Footprint
     queue: str = ""
+    gang: bool = False
     reasons: tuple[str, ...] = ()
 
 
