@@ -145,11 +145,34 @@ def test_an_absent_prometheus_is_shown_and_tried_again(pods, settings, client_as
     assert "Prometheus could not be read" in client_as("viewer").get("/usage/real/").text
 
 
-def test_a_day_that_the_mirror_missed_is_left_out(prometheus, pods):
-    Gap.objects.create(source=Source.PODS, start=None, end=start_of(DAYS[-1]) + timedelta(hours=3))
-    for _ in DAYS:
-        collecting.collect_next(lambda: PrometheusClient(prometheus.url), NOW)
-    assert [(day.day, day.state) for day in Day.objects.all()] == [(DAYS[-1], "partial")]
+@pytest.mark.parametrize("known", [4, 3, 0])
+def test_days_before_the_first_run_count_where_their_pods_still_exist(prometheus, pods, settings, known):
+    use_url(settings, prometheus.url)
+    Gap.objects.create(source=Source.PODS, start=None, end=NOW)
+    pod = Pod.objects.get(name="web-2")
+    for model in (Pod, PodRecord):
+        model.objects.all().delete()
+    for pod.name in (*NAMES, "web-1")[:known]:
+        pod.uid = pod.name
+        pod.save()
+    tasks.summarise_use.function()
+    if not known:
+        assert [(day.day, day.state) for day in Day.objects.all()] == [(DAYS[-1], "partial")]
+        return
+    assert Day.objects.count() == len(DAYS)
+    advice = Advisor(None).for_subject("namespace", "shop")[1]
+    assert (advice.days, bool(advice.cpu)) == ((4, True) if known == 4 else (0, False))
+
+
+def test_a_day_with_unknown_pods_does_not_count_as_no_use(sample):
+    days = sorted(Day.objects.values_list("day", flat=True))
+
+    def used():
+        return next(row.cpu.used for row in real_use(None, "namespace") if row.name == "sandbox")
+
+    diluted = used()
+    Day.objects.filter(day__in=days[:-2]).update(cause=collecting.UNKNOWN_PODS)
+    assert used() == pytest.approx(diluted * len(days) / 2, abs=5)
 
 
 def test_old_summaries_are_dropped(sample):

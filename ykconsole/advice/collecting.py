@@ -12,42 +12,55 @@ from ykconsole.advice.day_pods import pods_of, start_of
 from ykconsole.advice.models import KEPT_DAYS, Day, GroupSummary
 from ykconsole.clients.prometheus import MAX_SERIES, PrometheusClient, PrometheusError, TooMuchData
 from ykconsole.engine.advice.rule import MAX_DAYS
-from ykconsole.engine.advice.summaries import Group, PodDay, PodUse, Summariser, Summary, choose_pods
+from ykconsole.engine.advice.summaries import (
+    Group,
+    PodDay,
+    PodUse,
+    Summariser,
+    Summary,
+    add_unknown_steps,
+    choose_pods,
+)
 from ykconsole.worker.periodic import stopping
 from ykconsole.workloads.freshness import shortened_history
-from ykconsole.workloads.models import Gap, Source
+from ykconsole.workloads.models import Gap, Namespace, Pod, Source
 
 # Time for the day's last scrapes to arrive.
 SETTLING = timedelta(minutes=15)
 RETRY_FAILED, RETRY_PARTIAL = timedelta(minutes=15), timedelta(hours=6)
 LONGEST_MIRROR_GAP = timedelta(hours=1)
 DEADLINE_SECONDS = 15 * 60
-CONTAINERS_PER_QUERY = 200
+CONTAINERS_PER_QUERY, NAMESPACES_PER_COUNT = 200, 50
+UNKNOWN_PODS = "ykconsole does not know all of that day's pods"
 
 
-def collect_next(connect: Callable[[], PrometheusClient], now: datetime) -> None:
+def collect_next(connect: Callable[[], PrometheusClient], now: datetime) -> Day | None:
     """Read the newest day that is due. A day is due only once the mirror has seen its end."""
     watched_until = Source.objects.filter(name=Source.PODS).values_list("fresh_at", flat=True).first()
     if not watched_until:
-        return
+        return None
     today = (min(now, watched_until) - SETTLING).date()
     settled = set(Day.objects.filter(Q(retry_at=None) | Q(retry_at__gt=now)).values_list("day", flat=True))
-    first_run = Gap.objects.filter(source=Source.PODS, start=None).values_list("end", flat=True).first()
-    oldest = min(MAX_DAYS, max(1, (today - first_run.date()).days)) if first_run else MAX_DAYS
-    days = (today - timedelta(days=age) for age in range(1, oldest + 1))
-    if day := next((day for day in days if day not in settled), None):
-        collect(connect, day, now)
+    days = (today - timedelta(days=age) for age in range(1, MAX_DAYS + 1))
+    day = next((day for day in days if day not in settled), None)
+    # Yesterday is always tried, so that a wrong URL or token shows at once.
+    if day and (day == today - timedelta(days=1) or _may_know_pods_of(day)):
+        return collect(connect, day, now)
+    return None
+
+
+def _may_know_pods_of(day: date) -> bool:
+    end = start_of(day + timedelta(days=1))
+    before_first_run = Gap.objects.filter(source=Source.PODS, start=None, end__gte=end).exists()
+    return not before_first_run or Pod.objects.filter(started_at__lt=end).exists()
 
 
 def collect(connect: Callable[[], PrometheusClient], day: date, now: datetime) -> Day:
     attempt, summaries = Day(day=day, state=Day.PARTIAL, read_at=now), dict[Group, Summary]()
     try:
         client = connect()
-        client.check()  # so that a wrong URL or token shows at once, and not after the first whole day
-        if _mirror_missed(day):
-            attempt.cause = "ykconsole does not know all of that day's pods"
-        else:
-            summaries = _read(client, attempt)
+        client.check()  # a day without pods makes no other query
+        summaries = _read(client, attempt)
     except PrometheusError as error:
         attempt.state, attempt.cause, attempt.retry_at = Day.FAILED, str(error), now + RETRY_FAILED
     store_day(attempt, summaries)
@@ -86,10 +99,7 @@ def _read(client: PrometheusClient, attempt: Day) -> dict[Group, Summary]:
     waiting = list(_batches(chosen))
     while waiting:
         batch = waiting.pop()
-        if stopping.is_set():
-            raise PrometheusError("the worker stopped while it was reading")
-        if time.monotonic() > deadline:
-            raise PrometheusError(f"the day took over {DEADLINE_SECONDS // 60} minutes to read")
+        _require_time(deadline)
         try:
             use = client.read_day({(pod.group.namespace, pod.name) for pod in batch}, start)
         except TooMuchData as error:
@@ -107,8 +117,34 @@ def _read(client: PrometheusClient, attempt: Day) -> dict[Group, Summary]:
         if attempt.read_at < start_of(attempt.day) + timedelta(days=2):
             attempt.retry_at = attempt.read_at + RETRY_PARTIAL
         return {}
+    summaries = summariser.summaries()
+    if _mirror_missed(attempt.day):
+        # The pods that still exist need not be typical of their namespace, unless they were most of it.
+        attempt.cause = UNKNOWN_PODS
+        if not pods or not (steps := _count_steps(client, start, deadline)):
+            return {}
+        add_unknown_steps(summaries, steps)
     attempt.state = Day.WHOLE
-    return summariser.summaries()
+    return summaries
+
+
+def _count_steps(client: PrometheusClient, start: int, deadline: float) -> dict[str, float]:
+    """Return what `count_steps` says of every namespace, or nothing if that is too much to ask."""
+    names, steps = list(Namespace.objects.values_list("key", flat=True)), dict[str, float]()
+    for first in range(0, len(names), NAMESPACES_PER_COUNT):
+        _require_time(deadline)
+        try:
+            steps |= client.count_steps(names[first : first + NAMESPACES_PER_COUNT], start)
+        except TooMuchData:
+            return {}
+    return steps
+
+
+def _require_time(deadline: float) -> None:
+    if stopping.is_set():
+        raise PrometheusError("the worker stopped while it was reading")
+    if time.monotonic() > deadline:
+        raise PrometheusError(f"the day took over {DEADLINE_SECONDS // 60} minutes to read")
 
 
 def _batches(pods: Iterable[PodDay]) -> Iterator[list[PodDay]]:

@@ -73,6 +73,7 @@ def real_use(namespaces: Scope, by: str) -> list[RealUse]:
         for row in rows:
             grouped[getattr(row.group, by)].append(row)
             all_days.add(row.day)
+    all_days -= set(Day.objects.exclude(cause="").values_list("day", flat=True))  # some pods are not known
     found = []
     for name, rows in grouped.items():
         if days := whole_days(rows):
@@ -91,7 +92,10 @@ def real_use(namespaces: Scope, by: str) -> list[RealUse]:
 
 
 class DayRead(Struct, rename="camel"):
-    """`measuredPods` is less than `pods` if they were a sample. `cause` says why the day is not whole."""
+    """`measuredPods` is less than `pods` if they were a sample.
+
+    `cause` says why the day is left out or, if it is whole, why it is left out for some namespaces.
+    """
 
     day: date
     state: Literal["whole", "partial", "failed"]

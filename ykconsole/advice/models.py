@@ -15,7 +15,7 @@ class Day(models.Model):
 
     day = models.DateField(primary_key=True)
     state = models.TextField()
-    cause = models.TextField(default="")  # why it is not whole
+    cause = models.TextField(default="")  # why it is left out, or is whole only for some namespaces
     pods = models.IntegerField(default=0)
     measured_pods = models.IntegerField(default=0)  # fewer if they are a sample
     read_at = models.DateTimeField()

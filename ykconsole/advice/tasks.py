@@ -1,13 +1,18 @@
 """The periodic task that reads real use. It has a thread of its own, so Prometheus can delay nothing else."""
 
+from datetime import timedelta
+
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from ykconsole.advice.collecting import collect_next, prune
+from ykconsole.advice.models import Day
 from ykconsole.clients.prometheus import PrometheusClient, PrometheusError
 from ykconsole.config import env_vars
 from ykconsole.worker.periodic import periodic
+
+PERIOD_SECONDS = 60
 
 
 def connect() -> PrometheusClient:
@@ -20,8 +25,9 @@ def connect() -> PrometheusClient:
     return PrometheusClient(environment.prometheus_url, token, environment.prometheus_ca_file)
 
 
-@periodic(seconds=60)
+@periodic(seconds=PERIOD_SECONDS)
 def summarise_use() -> None:
-    prune(timezone.now())
-    if settings.ENVIRONMENT.prometheus_url:
-        collect_next(connect, timezone.now())
+    prune(began := timezone.now())
+    while settings.ENVIRONMENT.prometheus_url and timezone.now() < began + timedelta(seconds=PERIOD_SECONDS):
+        if not (day := collect_next(connect, timezone.now())) or day.state == Day.FAILED:
+            break

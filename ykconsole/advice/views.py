@@ -37,7 +37,9 @@ class EvidenceView(TableView):
     groupings: tuple[str, ...] = ()
     legend = ""
     empty_title = "No whole day yet"
-    empty_text = "Each day is read from Prometheus soon after it ends, at midnight UTC."
+    empty_text = (
+        "Past days are read from Prometheus in the first minutes, and each new one after midnight UTC."
+    )
     tabs = [("advice:advice", "Advice"), ("advice:use", "Real use"), ("advice:harm", "Harm")]
 
     status = staticmethod(prometheus_status)

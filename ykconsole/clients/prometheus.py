@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 from msgspec import Struct
 
-from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY
+from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY, STEPS_PER_HOUR
 from ykconsole.engine.advice.summaries import PodUse
 from ykconsole.engine.k8s.resources import Resource
 
@@ -26,6 +26,8 @@ _USE_QUERIES: dict[Resource, str] = {
 }
 # Two scrapers of one node, or a restarted container, give several series for one container.
 _ONCE_EACH = "max by (namespace, pod, container) (%s)"
+# The pod's own cgroup has no container name, and Docker's pause container is named POD.
+_CONTAINERS = 'container!="",container!="POD"'
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 PodName = tuple[str, str]  # with its namespace first
@@ -88,8 +90,7 @@ class PrometheusClient:
         namespaces, names = (_any_of(pod[part] for pod in pods) for part in (0, 1))
         if not namespaces or not names:
             return found
-        # The pod's own cgroup has no container name, and Docker's pause container is named POD.
-        selector = f'{{namespace=~`{namespaces}`,pod=~`{names}`,container!="",container!="POD"}}'
+        selector = f"{{namespace=~`{namespaces}`,pod=~`{names}`,{_CONTAINERS}}}"
         first, last = start + STEP_SECONDS, start + DAY_SECONDS
         for resource, query in _USE_QUERIES.items():
             for series in self._query(_ONCE_EACH % (query % selector), first, last):
@@ -103,8 +104,18 @@ class PrometheusClient:
                 setattr(found[series.pod], field, _steps(series, last)[0] or 0)
         return found
 
-    def _query(self, query: str, first: int, last: int) -> list[_Series]:
-        fields = {"query": query, "start": first, "end": last, "step": STEP_SECONDS}
+    def count_steps(self, namespaces: Iterable[str], start: int) -> dict[str, float]:
+        """Return the steps that each namespace's pods ran for in the day from `start`, by an hourly count."""
+        series = f"container_memory_working_set_bytes{{namespace=~`{_any_of(namespaces)}`,{_CONTAINERS}}}"
+        query, hour = (
+            f"count by (namespace) (max by (namespace, pod) ({series}))",
+            STEP_SECONDS * STEPS_PER_HOUR,
+        )
+        counts = self._query(query, start + hour // 2, start + DAY_SECONDS, hour)
+        return {each.pod[0]: STEPS_PER_HOUR * sum(filter(None, _steps(each, start))) for each in counts}
+
+    def _query(self, query: str, first: int, last: int, step: int = STEP_SECONDS) -> list[_Series]:
+        fields = {"query": query, "start": first, "end": last, "step": step}
         limits = {"timeout": self.timeout, "limit": MAX_SERIES + 1}
         status, body = self._post(fields | limits)
         if 300 <= status < 400:

@@ -126,6 +126,20 @@ def is_covered(summaries: Sequence[Summary]) -> bool:
     return measured > 0 and measured >= MIN_COVERAGE * sum(each.steps for each in summaries)
 
 
+def add_unknown_steps(summaries: dict[Group, Summary], steps: Mapping[str, float]) -> None:
+    """Count pods that we do not know as not measured. `steps` is what each namespace's pods ran for."""
+    known: dict[str, float] = defaultdict(float)
+    for group, summary in summaries.items():
+        known[group.namespace] += summary.steps
+    # They may have been in any of the namespace's groups.
+    for group, summary in summaries.items():
+        if summary.steps:
+            summary.steps *= max(1, steps.get(group.namespace, 0) / known[group.namespace])
+    for namespace, count in steps.items():
+        if not known[namespace]:
+            summaries[Group(namespace, "", "", "plain")] = Summary(steps=count)
+
+
 def choose_pods(pods: Iterable[PodDay], seed: int, budget: int = MAX_MEASURED_PODS) -> list[PodDay]:
     """Return all pods if they are within the budget, and otherwise a weighted sample of each group.
 
