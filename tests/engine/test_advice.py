@@ -61,6 +61,16 @@ def test_nodes_are_not_overloaded_with_less_headroom_than_vpa_leaves(shape):
     assert advised.headroom < 0.7 * reference.headroom
 
 
+@pytest.mark.parametrize(
+    ("shares", "busy"),
+    [([0.2, 0.3, 0.2, 0.3, 0.2, 0.3], 25), ([0.2, 0.21, 0.2, 0.21, 0.2, 0.4], 40)],
+    ids=["by chance", "a step"],
+)
+def test_a_high_newest_day_counts_as_far_as_chance_does_not_explain_it(shares, busy):
+    rows = [rows_of([(pod(), steady(main=share))], days=len(shares))[day] for day, share in enumerate(shares)]
+    assert round(advice_for(rows).cpu.busy_percent) == busy
+
+
 def test_a_pod_that_fills_its_node_gets_its_own_peak():
     bursts = [900 if step % 12 == 0 else 100 for step in range(288)]
     rows = rows_of([(pod(), PodUse({"cpu": {"main": bursts}, "memory": {"main": [1] * 288}}))])

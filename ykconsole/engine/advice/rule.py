@@ -74,10 +74,13 @@ def need_of(days: Sequence[Profile], node_size: float) -> Need:
 
 def _growth(daily: Sequence[float], mean: float) -> float:
     """Return how far above `mean` use will be: as on the newest day, and further if it keeps rising."""
-    count, rise = len(daily), 0.0
+    count, rise, excess = len(daily), 0.0, daily[-1] - mean
     if count > 2:
         slope, start = statistics.linear_regression(range(count), daily)
         misfit = sum((share - start - slope * day) ** 2 for day, share in enumerate(daily)) / (count - 2)
         # Only the part of the slope that chance does not explain.
         rise = max(0, slope - Z * math.sqrt(12 * misfit / (count**3 - count)))
-    return max(0, daily[-1] + rise * HORIZON_DAYS - mean)
+        # The margin already covers a day that is high by chance. A step far beyond the rest stays whole.
+        if excess > 0:
+            excess = max(0, excess - statistics.variance(daily[:-1]) / excess)
+    return max(0, excess + rise * HORIZON_DAYS)
