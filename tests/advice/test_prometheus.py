@@ -214,6 +214,9 @@ def faulty():
     [
         ((307, b""), "redirect is not followed"),
         ((401, b"Unauthorized"), "check the token"),
+        ((401, b'{"status":"error","error":"no such token: secret"}'), "no such token: <token>'$"),
+        ((403, b'{"kind":"Status","status":"Failure"}'), "check the token"),
+        ((502, b"<html>"), "busy or down"),
         ((200, b"<html>"), "not from a query API"),
         (
             (200, b'{"status":"success","data":{"result":[]},"warnings":["a store is down"]}'),

@@ -66,7 +66,7 @@ class PrometheusClient:
     def __init__(
         self, url: str, token: str = "", ca_file: str = "", timeout: float = TIMEOUT_SECONDS
     ) -> None:
-        self.url, self.timeout = url.rstrip("/"), timeout
+        self.url, self.timeout, self._token = url.rstrip("/"), timeout, token
         if not re.fullmatch("[!-~]*", token):
             raise PrometheusError("the token must be one line of ASCII, without spaces")
         try:
@@ -123,16 +123,22 @@ class PrometheusClient:
         try:
             reply = msgspec.json.decode(body, type=_Reply)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            hint = "check the token" if status in (401, 403) else "the reply is not from a query API"
-            raise PrometheusError(f"HTTP {status}: {hint}") from None
+            raise PrometheusError(f"HTTP {status}: {_hint(status)}") from None
         if status != 200 or reply.status != "success" or reply.data is None:
             kind = TooMuchData if "too many samples" in reply.error else PrometheusError
-            raise kind(f"HTTP {status}: {reply.error[:200]!r}")
+            raise kind(f"HTTP {status}: {self._quote(reply.error) if reply.error else _hint(status)}")
         if len(reply.data.result) > MAX_SERIES:
             raise TooMuchData(f"the reply has over {MAX_SERIES:,} series")
         if reply.warnings or reply.is_partial:
-            raise PrometheusError(f"the reply may be partial: {'; '.join(reply.warnings)[:200]!r}")
+            raise PrometheusError(f"the reply may be partial: {self._quote('; '.join(reply.warnings))}")
         return reply.data.result
+
+    def _quote(self, text: str) -> str:
+        return repr(self._without_token(text))
+
+    def _without_token(self, text: str) -> str:
+        """A proxy may repeat the token in its error, and every viewer can read the errors."""
+        return (text.replace(self._token, "<token>") if self._token else text)[:200]
 
     def _post(self, fields: dict[str, object]) -> tuple[int, bytearray]:
         # The socket's timeout stops a reply that sends nothing. The deadline stops one that is very slow.
@@ -156,7 +162,15 @@ class PrometheusClient:
         except urllib3.exceptions.ReadTimeoutError as error:
             raise PrometheusError(f"no reply in {self.timeout:g} s") from error
         except urllib3.exceptions.HTTPError as error:
-            raise PrometheusError(f"cannot connect: {error.__cause__ or error}") from error
+            raise PrometheusError(
+                f"cannot connect: {self._without_token(str(error.__cause__ or error))}"
+            ) from error
+
+
+def _hint(status: int) -> str:
+    if status in (401, 403):
+        return "check the token"
+    return "it is busy or down" if status == 429 or status >= 500 else "the reply is not from a query API"
 
 
 def _any_of(names: Iterable[str]) -> str:
