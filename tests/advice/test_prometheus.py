@@ -246,6 +246,12 @@ def test_the_token_file_is_read_again_for_each_day(faulty, settings, tmp_path, m
         assert faulty.seen[-1][1] == f"Bearer {token}"
 
 
+def test_a_binary_ca_file_is_told_what_it_should_be(tmp_path):
+    (file := tmp_path / "ca.cer").write_bytes(b"\x30\x82\x03\x01")
+    with pytest.raises(PrometheusError, match="must hold certificates as PEM"):
+        PrometheusClient("https://127.0.0.1", ca_file=str(file))
+
+
 @pytest.mark.slow
 def test_a_private_ca_is_trusted_only_when_given(tmp_path):
     key, certificate, config = (tmp_path / name for name in ("key", "crt", "web.yml"))

@@ -71,6 +71,10 @@ class PrometheusClient:
             raise PrometheusError("the token must be one line of ASCII, without spaces")
         try:
             context = ssl.create_default_context(cafile=ca_file) if ca_file else None
+        except ssl.SSLError:
+            raise PrometheusError(
+                f"the CA file {ca_file} must hold certificates as PEM, in ASCII or UTF-8"
+            ) from None
         except OSError as error:
             raise PrometheusError(f"the CA file {ca_file} cannot be used: {error}") from None
         headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
