@@ -1,9 +1,12 @@
 """Judges a rule for requests on a trace: fit on the first days, pack nodes, and replay the last days."""
 
+import codecs
 import csv
 import gzip
+import math
 import random
 import statistics
+import zlib
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -22,18 +25,16 @@ class Result(NamedTuple):
 
 def read_trace(path):
     """Return each resource's series, one for each job. A step that a job lacks is None."""
-    if not path.is_file():
-        raise SystemExit(f"{path}: no such file")
-    with path.open("rb") as file:
-        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    jobs = defaultdict(dict)
-    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-        rows = csv.DictReader(file)
-        for row in rows:
-            try:
-                jobs[row["job"]][int(row["step"])] = [min(LIMIT, float(row[name])) for name in RESOURCES]
-            except (KeyError, TypeError, ValueError):
-                raise SystemExit(f"{path}, line {rows.line_num}: expected job,step,cpu,memory") from None
+    lines, jobs = _text_of(path).splitlines(), defaultdict(dict)
+    separator = max(",;\t", key="".join(lines[:1]).count)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    header = [name.strip().lower() for name in next(rows, ())]
+    for cells in filter(any, rows):
+        row = dict(zip(header, cells, strict=False))
+        try:
+            jobs[row["job"]][int(row["step"])] = [_use(row[name], separator) for name in RESOURCES]
+        except (KeyError, ValueError):
+            raise SystemExit(f"{path}, line {rows.line_num}: expected job,step,cpu,memory") from None
     steps = range(min(map(min, jobs.values()), default=0), max(map(max, jobs.values()), default=0) + 1)
     if len(steps) < (MIN_DAYS + TEST_DAYS) * STEPS_PER_DAY:
         raise SystemExit(f"{path}: needs at least {MIN_DAYS + TEST_DAYS} days of 5-minute steps")
@@ -41,6 +42,22 @@ def read_trace(path):
         name: [[job[step][column] if step in job else None for step in steps] for job in jobs.values()]
         for column, name in enumerate(RESOURCES)
     }
+
+
+def _text_of(path):
+    try:
+        content = path.read_bytes()
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise SystemExit(f"{path}: cannot be read: {error}") from None
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="backslashreplace")
+
+
+def _use(text, separator):
+    """An empty cell, or NaN, was not measured. A spreadsheet that writes semicolons has decimal commas."""
+    value = float((text.replace(",", ".") if separator == ";" else text) or "nan")
+    return None if math.isnan(value) else min(LIMIT, value)
 
 
 def days_of(series):

@@ -1,12 +1,13 @@
 """The rule for percentages, and the summaries that it reads."""
 
+import gzip
 import random
 from datetime import date
 
 import msgspec
 import pytest
 
-from benchmarks.packing import judge, ours, vpa
+from benchmarks.packing import judge, ours, read_trace, vpa
 from benchmarks.synthetic_use import synthetic_jobs
 from ykconsole.engine.advice import summaries
 from ykconsole.engine.advice.advising import GroupDay, Reach, advise, with_trial
@@ -209,3 +210,25 @@ def test_a_trial_comes_just_before_its_override_and_keeps_the_order(priorities):
     numbers = [each.priority for each in policy.overrides]
     assert numbers == sorted(set(numbers))
     assert with_trial(policy, policy.overrides[2], advice) == (policy, name)
+
+
+TRACE = "job,step,cpu,memory\né,0,1.5,200\né,1,NaN,\né,1727,3,4\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(TRACE.encode(), mtime=0),
+        TRACE.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        (TRACE.upper() + ",,,\n").replace(",", ";").replace(".", ",").encode("cp1252"),
+        TRACE.replace(",", ", ").encode("utf-8-sig"),
+    ],
+    ids=["gzip", "UTF-16", "a spreadsheet", "spaces"],
+)
+def test_a_trace_is_read_as_people_save_it(tmp_path, content):
+    (path := tmp_path / "trace").write_bytes(content)
+    trace = read_trace(path)
+    assert [job[:2] + job[-1:] for job in trace["cpu"] + trace["memory"]] == [[1.5, None, 3], [100, None, 4]]
+    path.write_bytes(gzip.compress(content)[:-9])
+    with pytest.raises(SystemExit, match="cannot be read"):
+        read_trace(path)
