@@ -164,7 +164,7 @@ def test_days_before_the_first_run_count_where_their_pods_still_exist(prometheus
     assert (advice.days, bool(advice.cpu)) == ((4, True) if known == 4 else (0, False))
 
 
-def test_a_day_with_unknown_pods_does_not_count_as_no_use(sample):
+def test_a_day_with_unknown_pods_does_not_count_as_no_use(sample, client_as):
     days = sorted(Day.objects.values_list("day", flat=True))
 
     def used():
@@ -173,6 +173,16 @@ def test_a_day_with_unknown_pods_does_not_count_as_no_use(sample):
     diluted = used()
     Day.objects.filter(day__in=days[:-2]).update(cause=collecting.UNKNOWN_PODS)
     assert used() == pytest.approx(diluted * len(days) / 2, abs=5)
+    assert "did not watch 5 of the days" in client_as("viewer").get("/usage/real/").text
+
+
+def test_a_gang_counts_as_one_when_resized_and_not_when_left_alone(pods):
+    member = {"yunikorn.apache.org/task-group-name": "workers"}
+    record = {"ykconsole/override": '{"revision":1,"gangLeftAlone":"a LimitRange"}'}
+    Pod.objects.filter(name="web.1").update(annotations=member, override="batch")
+    Pod.objects.filter(name="web-2").update(annotations=member | record)
+    found = {pod.name: (pod.group.kind, pod.shape.limited["cpu"].limit) for pod in pods_of(DAYS[0])}
+    assert found == {"web-0": ("plain", 2000), "web.1": ("gang", 1000), "web-2": ("skipped", 1000)}
 
 
 def test_old_summaries_are_dropped(sample):

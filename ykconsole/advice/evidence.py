@@ -119,6 +119,10 @@ class PrometheusStatus(Struct):
         return [day for day in self.days if day.state != Day.WHOLE]
 
     @property
+    def unwatched(self) -> list[DayRead]:
+        return [day for day in self.whole if day.cause]
+
+    @property
     def is_failing(self) -> bool:
         return any(day.state == Day.FAILED for day in self.days)
 
