@@ -9,7 +9,6 @@ from tests.support.browser import assert_accessible
 from tests.support.drafts import draft_of
 from ykconsole.advice.advisor import Advisor
 from ykconsole.advice.evidence import real_use
-from ykconsole.advice.harm import HarmList
 from ykconsole.advice.models import GroupSummary
 from ykconsole.policy.draft import discard_draft
 from ykconsole.policy.models import Revision
@@ -96,7 +95,6 @@ def test_impact_warns_only_where_a_request_falls_below_use(sample, api_as, clien
 
 def test_a_scope_hides_other_namespaces_and_can_be_advised_as_one(sample):
     assert [row.name for row in real_use({"etl"}, "namespace")] == ["etl"]
-    assert [harm.name for harm in HarmList({"etl"})] == ["batch"]
     advisor = Advisor({"etl", "reports"})
     etl, reports, both = (
         advisor.for_namespaces("team", names)[1].cpu for names in (["etl"], ["reports"], ["etl", "reports"])

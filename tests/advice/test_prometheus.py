@@ -145,11 +145,44 @@ def test_an_absent_prometheus_is_shown_and_tried_again(pods, settings, client_as
     assert "Prometheus could not be read" in client_as("viewer").get("/usage/real/").text
 
 
-def test_a_day_that_the_mirror_missed_is_left_out(prometheus, pods):
-    Gap.objects.create(source=Source.PODS, start=None, end=start_of(DAYS[-1]) + timedelta(hours=3))
-    for _ in DAYS:
-        collecting.collect_next(lambda: PrometheusClient(prometheus.url), NOW)
-    assert [(day.day, day.state) for day in Day.objects.all()] == [(DAYS[-1], "partial")]
+@pytest.mark.parametrize("known", [4, 3, 0])
+def test_days_before_the_first_run_count_where_their_pods_still_exist(prometheus, pods, settings, known):
+    use_url(settings, prometheus.url)
+    Gap.objects.create(source=Source.PODS, start=None, end=NOW)
+    pod = Pod.objects.get(name="web-2")
+    for model in (Pod, PodRecord):
+        model.objects.all().delete()
+    for pod.name in (*NAMES, "web-1")[:known]:
+        pod.uid = pod.name
+        pod.save()
+    tasks.summarise_use.function()
+    if not known:
+        assert [(day.day, day.state) for day in Day.objects.all()] == [(DAYS[-1], "partial")]
+        return
+    assert Day.objects.count() == len(DAYS)
+    advice = Advisor(None).for_subject("namespace", "shop")[1]
+    assert (advice.days, bool(advice.cpu)) == ((4, True) if known == 4 else (0, False))
+
+
+def test_a_day_with_unknown_pods_does_not_count_as_no_use(sample, client_as):
+    days = sorted(Day.objects.values_list("day", flat=True))
+
+    def used():
+        return next(row.cpu.used for row in real_use(None, "namespace") if row.name == "sandbox")
+
+    diluted = used()
+    Day.objects.filter(day__in=days[:-2]).update(cause=collecting.UNKNOWN_PODS)
+    assert used() == pytest.approx(diluted * len(days) / 2, abs=5)
+    assert "did not watch 5 of the days" in client_as("viewer").get("/usage/real/").text
+
+
+def test_a_gang_counts_as_one_when_resized_and_not_when_left_alone(pods):
+    member = {"yunikorn.apache.org/task-group-name": "workers"}
+    record = {"ykconsole/override": '{"revision":1,"gangLeftAlone":"a LimitRange"}'}
+    Pod.objects.filter(name="web.1").update(annotations=member, override="batch")
+    Pod.objects.filter(name="web-2").update(annotations=member | record)
+    found = {pod.name: (pod.group.kind, pod.shape.limited["cpu"].limit) for pod in pods_of(DAYS[0])}
+    assert found == {"web-0": ("plain", 2000), "web.1": ("gang", 1000), "web-2": ("skipped", 1000)}
 
 
 def test_old_summaries_are_dropped(sample):
@@ -191,6 +224,9 @@ def faulty():
     [
         ((307, b""), "redirect is not followed"),
         ((401, b"Unauthorized"), "check the token"),
+        ((401, b'{"status":"error","error":"no such token: secret"}'), "no such token: <token>'$"),
+        ((403, b'{"kind":"Status","status":"Failure"}'), "check the token"),
+        ((502, b"<html>"), "busy or down"),
         ((200, b"<html>"), "not from a query API"),
         (
             (200, b'{"status":"success","data":{"result":[]},"warnings":["a store is down"]}'),
@@ -218,6 +254,12 @@ def test_the_token_file_is_read_again_for_each_day(faulty, settings, tmp_path, m
         file.write_text(f"{token}\r\n")
         tasks.connect().read_day(PODS, START)
         assert faulty.seen[-1][1] == f"Bearer {token}"
+
+
+def test_a_binary_ca_file_is_told_what_it_should_be(tmp_path):
+    (file := tmp_path / "ca.cer").write_bytes(b"\x30\x82\x03\x01")
+    with pytest.raises(PrometheusError, match="must hold certificates as PEM"):
+        PrometheusClient("https://127.0.0.1", ca_file=str(file))
 
 
 @pytest.mark.slow

@@ -1,16 +1,19 @@
 """The rule for percentages, and the summaries that it reads."""
 
+import gzip
 import random
 from datetime import date
 
 import msgspec
 import pytest
 
-from benchmarks.packing import judge, ours, vpa
+from benchmarks.packing import judge, ours, read_trace, vpa
 from benchmarks.synthetic_use import synthetic_jobs
 from ykconsole.engine.advice import summaries
 from ykconsole.engine.advice.advising import GroupDay, Reach, advise, with_trial
+from ykconsole.engine.advice.shortfalls import find_shortfalls
 from ykconsole.engine.advice.summaries import Group, PodDay, PodUse, Summariser, choose_pods, shape_of
+from ykconsole.engine.forecast.impact.report import Footprint, PodChange
 from ykconsole.engine.k8s.objects import Spec
 from ykconsole.engine.k8s.selectors import Selector
 from ykconsole.engine.policy.document import OverrideSpec, Policy
@@ -59,6 +62,16 @@ def test_nodes_are_not_overloaded_with_less_headroom_than_vpa_leaves(shape):
     assert advised.headroom < 0.7 * reference.headroom
 
 
+@pytest.mark.parametrize(
+    ("shares", "busy"),
+    [([0.2, 0.3, 0.2, 0.3, 0.2, 0.3], 25), ([0.2, 0.21, 0.2, 0.21, 0.2, 0.4], 40)],
+    ids=["by chance", "a step"],
+)
+def test_a_high_newest_day_counts_as_far_as_chance_does_not_explain_it(shares, busy):
+    rows = [rows_of([(pod(), steady(main=share))], days=len(shares))[day] for day, share in enumerate(shares)]
+    assert round(advice_for(rows).cpu.busy_percent) == busy
+
+
 def test_a_pod_that_fills_its_node_gets_its_own_peak():
     bursts = [900 if step % 12 == 0 else 100 for step in range(288)]
     rows = rows_of([(pod(), PodUse({"cpu": {"main": bursts}, "memory": {"main": [1] * 288}}))])
@@ -99,6 +112,49 @@ def test_other_pods_do_not_distort_the_percentages(other):
 
 def test_what_is_freed_is_the_request_less_the_percentage_of_the_limit():
     assert advice_for(rows_of([(pod(), steady(main=0.25))] * 10)).cpu.freed == 10 * (1000 - 260)
+
+
+def member(request="1", override=""):
+    """It was submitted with a request of one core, and may use four."""
+    present, submitted = (
+        msgspec.convert(
+            {
+                "containers": [
+                    {"name": "main", "resources": {"requests": {"cpu": cpu}, "limits": {"cpu": "4"}}}
+                ]
+            },
+            Spec,
+        )
+        for cpu in (request, "1")
+    )
+    return msgspec.structs.replace(
+        pod(override=override, kind="gang"), shape=shape_of(present, submitted, True)
+    )
+
+
+@pytest.mark.parametrize("each", [member(), member("800m", "all")])
+def test_a_gang_is_advised_a_share_of_its_submitted_requests(each):
+    rows = rows_of([(each, steady(main=0.6))])
+    assert advice_for(rows).cpu.percent == 62
+    assert (
+        advice_for(rows, OverrideSpec(name="all", gangs=True, limit_cpu_to_memory_percent=50)).cpu.percent
+        == 62
+    )
+    assert "does not resize gangs" in advice_for(rows, OverrideSpec(name="all")).reason
+
+    def shortfalls(cpu, gang):
+        before, after = (
+            Footprint(n, 0, 4000, 0, "Burstable") for n in (each.shape.limited["cpu"].request, cpu)
+        )
+        change = PodChange("1", "shop", "a", "", "all", before, after, gang=gang)
+        return [found.used for found in find_shortfalls([change], {"shop": rows})]
+
+    assert (shortfalls(500, True), shortfalls(700, True), shortfalls(500, False)) == ([600], [], [])
+
+
+def test_a_gang_that_uses_more_than_it_asks_for_is_at_risk():
+    advice = advice_for(rows_of([(member(), steady(main=2))])).cpu
+    assert (advice.percent, advice.risk, advice.risk_now) == (100, 1, 1)
 
 
 def test_too_little_evidence_is_said_plainly():
@@ -154,3 +210,25 @@ def test_a_trial_comes_just_before_its_override_and_keeps_the_order(priorities):
     numbers = [each.priority for each in policy.overrides]
     assert numbers == sorted(set(numbers))
     assert with_trial(policy, policy.overrides[2], advice) == (policy, name)
+
+
+TRACE = "job,step,cpu,memory\né,0,1.5,200\né,1,NaN,\né,1727,3,4\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(TRACE.encode(), mtime=0),
+        TRACE.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        (TRACE.upper() + ",,,\n").replace(",", ";").replace(".", ",").encode("cp1252"),
+        TRACE.replace(",", ", ").encode("utf-8-sig"),
+    ],
+    ids=["gzip", "UTF-16", "a spreadsheet", "spaces"],
+)
+def test_a_trace_is_read_as_people_save_it(tmp_path, content):
+    (path := tmp_path / "trace").write_bytes(content)
+    trace = read_trace(path)
+    assert [job[:2] + job[-1:] for job in trace["cpu"] + trace["memory"]] == [[1.5, None, 3], [100, None, 4]]
+    path.write_bytes(gzip.compress(content)[:-9])
+    with pytest.raises(SystemExit, match="cannot be read"):
+        read_trace(path)

@@ -107,9 +107,11 @@ class Advisor:
         return sorted(found, key=lambda each: (not each.cpu, -each.cpu.freed if each.cpu else 0, each.name))
 
 
-def try_advice(actor: Actor, namespaces: Scope, by: str, name: str) -> tuple[Draft, OverrideSpec]:
+def try_advice(actor: Actor, by: str, name: str) -> tuple[Draft, OverrideSpec]:
     """Put the advice into the actor's change, in audit mode. Return the draft and the override."""
-    override, advice = Advisor(namespaces, open_draft(actor).policy).for_subject(by, name)
+    override, advice = Advisor({name} if by == "namespace" else None, open_draft(actor).policy).for_subject(
+        by, name
+    )
     if not advice.cpu and not advice.memory:
         raise Conflict(f"There is no advice to try. {advice.reason}")
     with locked():

@@ -6,7 +6,6 @@ from datetime import date, timedelta
 from typing import Any, Literal
 
 from django.conf import settings
-from django.http import HttpRequest
 from django.utils import timezone
 from msgspec import Struct
 
@@ -18,24 +17,16 @@ from ykconsole.engine.advice.summaries import Group
 from ykconsole.engine.k8s.resources import RESOURCES
 from ykconsole.workloads.observe.upsert import batched
 
-# The namespaces that a caller may see or asks about. None is all of them.
+# The namespaces that a caller asks about. None is all of them.
 Scope = Collection[str] | None
 
 GROUPINGS = ("namespace", "queue", "team")
 
 
-def scope_of(request: HttpRequest) -> Scope:
-    """Return the namespaces whose use the caller may see. Every role sees all."""
-    return None
-
-
-def narrowed(namespaces: Scope, text: str) -> Scope:
+def namespaces_with(text: str) -> Scope:
     """Return those with this text in their name, so that a search does not work out all the others."""
-    if not text:
-        return namespaces
     names = GroupSummary.objects.values_list("namespace", flat=True).distinct()
-    found = {name for name in names if text.lower() in name}
-    return found if namespaces is None else found.intersection(namespaces)
+    return {name for name in names if text.lower() in name} if text else None
 
 
 def read_rows(namespaces: Scope, days: int = MAX_DAYS) -> dict[str, list[GroupDay]]:
@@ -79,6 +70,7 @@ def real_use(namespaces: Scope, by: str) -> list[RealUse]:
                 grouped[getattr(row.group, by)].append(row)
             elif team:
                 grouped[team.name].append(row)
+    all_days -= set(Day.objects.exclude(cause="").values_list("day", flat=True))  # some pods are not known
     found = []
     for name, rows in grouped.items():
         if days := whole_days(rows):
@@ -97,7 +89,10 @@ def real_use(namespaces: Scope, by: str) -> list[RealUse]:
 
 
 class DayRead(Struct, rename="camel"):
-    """`measuredPods` is less than `pods` if they were a sample. `cause` says why the day is not whole."""
+    """`measuredPods` is less than `pods` if they were a sample.
+
+    `cause` says why the day is left out or, if it is whole, why it is left out for some namespaces.
+    """
 
     day: date
     state: Literal["whole", "partial", "failed"]
@@ -119,6 +114,10 @@ class PrometheusStatus(Struct):
     @property
     def left_out(self) -> list[DayRead]:
         return [day for day in self.days if day.state != Day.WHOLE]
+
+    @property
+    def unwatched(self) -> list[DayRead]:
+        return [day for day in self.whole if day.cause]
 
     @property
     def is_failing(self) -> bool:

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ykconsole.advice.advisor import reach_of
-from ykconsole.advice.evidence import Scope, read_rows
+from ykconsole.advice.evidence import read_rows
 from ykconsole.advice.models import KEPT_DAYS
 from ykconsole.common.fields import Epoch
 from ykconsole.engine.advice.advising import GroupDay, whole_days
@@ -62,13 +62,13 @@ class Harm(Struct, rename="camel"):
 class HarmList:
     """The enforced overrides. Each is worked out only when it is read, so a page costs what it shows."""
 
-    def __init__(self, namespaces: Scope) -> None:
-        self._namespaces, self._now = namespaces, timezone.now()
-        self._reach = reach_of(published_policy(), namespaces)
+    def __init__(
+        self,
+    ) -> None:
+        self._now = timezone.now()
+        self._reach = reach_of(published_policy(), None)
         self.overrides = [
-            override
-            for override in self._reach.overrides.values()
-            if override.mode == "enforce" and (namespaces is None or self._reach.namespaces(override))
+            override for override in self._reach.overrides.values() if override.mode == "enforce"
         ]
 
     def __len__(self) -> int:
@@ -100,7 +100,7 @@ class HarmList:
     def _harm_of(self, override: OverrideSpec) -> Harm:
         (number, since), name = self._revisions[override.name], override.name
         namespaces, recently = self._reach.namespaces(override), max(since, self._now - WINDOW)
-        own = Q(override=name) & (Q() if self._namespaces is None else Q(namespace__in=self._namespaces))
+        own = Q(override=name)
         earlier = own
         if override.pod_selector == Selector():
             # A deleted pod is kept only if it was YuniKorn's or overridden, so the live ones must match that.

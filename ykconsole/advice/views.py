@@ -18,10 +18,9 @@ from ykconsole.advice.evidence import (
     GROUPINGS,
     RealUse,
     Scope,
-    narrowed,
+    namespaces_with,
     prometheus_status,
     real_use,
-    scope_of,
 )
 from ykconsole.advice.harm import HarmList
 from ykconsole.common.errors import RequestRefused
@@ -37,7 +36,9 @@ class EvidenceView(TableView):
     groupings: tuple[str, ...] = ()
     legend = ""
     empty_title = "No whole day yet"
-    empty_text = "Each day is read from Prometheus soon after it ends, at midnight UTC."
+    empty_text = (
+        "Past days are read from Prometheus in the first minutes, and each new one after midnight UTC."
+    )
     tabs = [("advice:advice", "Advice"), ("advice:use", "Real use"), ("advice:harm", "Harm")]
 
     status = staticmethod(prometheus_status)
@@ -50,7 +51,7 @@ class EvidenceView(TableView):
 
     def namespaces(self) -> Scope:
         text = self.request.GET.get("q", "").strip() if self.by == "namespace" else ""
-        return narrowed(scope_of(self.request), text)
+        return namespaces_with(text)
 
 
 class RealUseView(EvidenceView):
@@ -104,7 +105,7 @@ class TryAdviceView(View):
         if by not in SUBJECTS:
             raise Http404(f"Advice is by {' or '.join(SUBJECTS)}.")
         try:
-            _, trial = try_advice(actor_of(request), scope_of(request), by, name)
+            _, trial = try_advice(actor_of(request), by, name)
         except (RequestRefused, Invalid) as error:
             messages.error(request, str(error))
             return redirect(f"{reverse('advice:advice')}?by={by}")
@@ -126,4 +127,4 @@ class HarmView(EvidenceView):
     page_size = 20
 
     def get_rows(self) -> Any:
-        return HarmList(scope_of(self.request))
+        return HarmList()

@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 from msgspec import Struct
 
-from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY
+from ykconsole.engine.advice.profiles import STEP_SECONDS, STEPS_PER_DAY, STEPS_PER_HOUR
 from ykconsole.engine.advice.summaries import PodUse
 from ykconsole.engine.k8s.resources import Resource
 
@@ -26,6 +26,8 @@ _USE_QUERIES: dict[Resource, str] = {
 }
 # Two scrapers of one node, or a restarted container, give several series for one container.
 _ONCE_EACH = "max by (namespace, pod, container) (%s)"
+# The pod's own cgroup has no container name, and Docker's pause container is named POD.
+_CONTAINERS = 'container!="",container!="POD"'
 _NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 PodName = tuple[str, str]  # with its namespace first
@@ -64,11 +66,15 @@ class PrometheusClient:
     def __init__(
         self, url: str, token: str = "", ca_file: str = "", timeout: float = TIMEOUT_SECONDS
     ) -> None:
-        self.url, self.timeout = url.rstrip("/"), timeout
+        self.url, self.timeout, self._token = url.rstrip("/"), timeout, token
         if not re.fullmatch("[!-~]*", token):
             raise PrometheusError("the token must be one line of ASCII, without spaces")
         try:
             context = ssl.create_default_context(cafile=ca_file) if ca_file else None
+        except ssl.SSLError:
+            raise PrometheusError(
+                f"the CA file {ca_file} must hold certificates as PEM, in ASCII or UTF-8"
+            ) from None
         except OSError as error:
             raise PrometheusError(f"the CA file {ca_file} cannot be used: {error}") from None
         headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
@@ -88,8 +94,7 @@ class PrometheusClient:
         namespaces, names = (_any_of(pod[part] for pod in pods) for part in (0, 1))
         if not namespaces or not names:
             return found
-        # The pod's own cgroup has no container name, and Docker's pause container is named POD.
-        selector = f'{{namespace=~`{namespaces}`,pod=~`{names}`,container!="",container!="POD"}}'
+        selector = f"{{namespace=~`{namespaces}`,pod=~`{names}`,{_CONTAINERS}}}"
         first, last = start + STEP_SECONDS, start + DAY_SECONDS
         for resource, query in _USE_QUERIES.items():
             for series in self._query(_ONCE_EACH % (query % selector), first, last):
@@ -103,8 +108,18 @@ class PrometheusClient:
                 setattr(found[series.pod], field, _steps(series, last)[0] or 0)
         return found
 
-    def _query(self, query: str, first: int, last: int) -> list[_Series]:
-        fields = {"query": query, "start": first, "end": last, "step": STEP_SECONDS}
+    def count_steps(self, namespaces: Iterable[str], start: int) -> dict[str, float]:
+        """Return the steps that each namespace's pods ran for in the day from `start`, by an hourly count."""
+        series = f"container_memory_working_set_bytes{{namespace=~`{_any_of(namespaces)}`,{_CONTAINERS}}}"
+        query, hour = (
+            f"count by (namespace) (max by (namespace, pod) ({series}))",
+            STEP_SECONDS * STEPS_PER_HOUR,
+        )
+        counts = self._query(query, start + hour // 2, start + DAY_SECONDS, hour)
+        return {each.pod[0]: STEPS_PER_HOUR * sum(filter(None, _steps(each, start))) for each in counts}
+
+    def _query(self, query: str, first: int, last: int, step: int = STEP_SECONDS) -> list[_Series]:
+        fields = {"query": query, "start": first, "end": last, "step": step}
         limits = {"timeout": self.timeout, "limit": MAX_SERIES + 1}
         status, body = self._post(fields | limits)
         if 300 <= status < 400:
@@ -112,16 +127,22 @@ class PrometheusClient:
         try:
             reply = msgspec.json.decode(body, type=_Reply)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            hint = "check the token" if status in (401, 403) else "the reply is not from a query API"
-            raise PrometheusError(f"HTTP {status}: {hint}") from None
+            raise PrometheusError(f"HTTP {status}: {_hint(status)}") from None
         if status != 200 or reply.status != "success" or reply.data is None:
             kind = TooMuchData if "too many samples" in reply.error else PrometheusError
-            raise kind(f"HTTP {status}: {reply.error[:200]!r}")
+            raise kind(f"HTTP {status}: {self._quote(reply.error) if reply.error else _hint(status)}")
         if len(reply.data.result) > MAX_SERIES:
             raise TooMuchData(f"the reply has over {MAX_SERIES:,} series")
         if reply.warnings or reply.is_partial:
-            raise PrometheusError(f"the reply may be partial: {'; '.join(reply.warnings)[:200]!r}")
+            raise PrometheusError(f"the reply may be partial: {self._quote('; '.join(reply.warnings))}")
         return reply.data.result
+
+    def _quote(self, text: str) -> str:
+        return repr(self._without_token(text))
+
+    def _without_token(self, text: str) -> str:
+        """A proxy may repeat the token in its error, and every viewer can read the errors."""
+        return (text.replace(self._token, "<token>") if self._token else text)[:200]
 
     def _post(self, fields: dict[str, object]) -> tuple[int, bytearray]:
         # The socket's timeout stops a reply that sends nothing. The deadline stops one that is very slow.
@@ -145,7 +166,15 @@ class PrometheusClient:
         except urllib3.exceptions.ReadTimeoutError as error:
             raise PrometheusError(f"no reply in {self.timeout:g} s") from error
         except urllib3.exceptions.HTTPError as error:
-            raise PrometheusError(f"cannot connect: {error.__cause__ or error}") from error
+            raise PrometheusError(
+                f"cannot connect: {self._without_token(str(error.__cause__ or error))}"
+            ) from error
+
+
+def _hint(status: int) -> str:
+    if status in (401, 403):
+        return "check the token"
+    return "it is busy or down" if status == 429 or status >= 500 else "the reply is not from a query API"
 
 
 def _any_of(names: Iterable[str]) -> str:

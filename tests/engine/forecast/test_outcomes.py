@@ -8,8 +8,9 @@ from tests.engine.forecast.clusters import Cluster, job, node, queue
 from tests.engine.replaying import overriding, scheduling
 from tests.engine.reviewing import review, scope
 from tests.support.kube import manifest, pod
+from ykconsole.engine.admission.gangs import gang_warnings
 from ykconsole.engine.forecast.cluster import ClusterView, PriorityClass, Reservation
-from ykconsole.engine.k8s.objects import TASK_GROUPS, USER_INFO, YUNIKORN
+from ykconsole.engine.k8s.objects import TASK_GROUPS, USER_INFO, YUNIKORN, LimitRangeItem, NamespaceInfo
 from ykconsole.engine.k8s.quotas import Quota
 from ykconsole.engine.k8s.scheduling import UNCONSTRAINED, Taint
 
@@ -203,6 +204,15 @@ def test_a_gang_runs_only_once_all_its_placeholders_fit(members, cores, style, o
     }
     found = Cluster(OPEN, [node("one", 4)]).explain(job("gang", "root.a", annotations=annotations))
     assert (found.outcome, found.warnings) == (outcome, [found.reason] * (outcome == "never"))
+
+
+@pytest.mark.parametrize(("default", "warnings"), [("1Gi", 0), ("512Mi", 1)])
+def test_a_placeholder_gets_a_limit_ranges_default_too(default, warnings):
+    groups = json.dumps([{"name": "w", "minMember": 1, "minResource": {"cpu": "1"}}])
+    annotations = {TASK_GROUPS: groups, YUNIKORN + "task-group-name": "w"}
+    ranges = (LimitRangeItem(type="Container", default_request={"memory": default}),)
+    namespace = NamespaceInfo(name="team", limit_ranges=ranges)
+    assert len(list(gang_warnings(annotations, {"vcore": 1000, "memory": 2**30}, namespace))) == warnings
 
 
 @pytest.mark.parametrize(("percent", "warnings"), [(50, 0), (75, 1)])

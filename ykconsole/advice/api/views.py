@@ -11,10 +11,9 @@ from ykconsole.advice.api.schemas import AdviceQuery, AdviceSubject, RealUseQuer
 from ykconsole.advice.evidence import (
     PrometheusStatus,
     RealUse,
-    narrowed,
+    namespaces_with,
     prometheus_status,
     real_use,
-    scope_of,
 )
 from ykconsole.advice.harm import Harm, HarmList
 from ykconsole.common.api.openapi import page_schema_of, schema_of
@@ -34,7 +33,7 @@ class RealUseApiView(APIView):
 
     @extend_schema(operation_id="usage_real_list", responses=page_schema_of(RealUse))
     def get(self, request: Request) -> Response:
-        return paginated_response(request, real_use(scope_of(request), validated_query(request)["by"]))
+        return paginated_response(request, real_use(None, validated_query(request)["by"]))
 
 
 class PrometheusApiView(APIView):
@@ -54,7 +53,7 @@ class AdviceApiView(APIView):
     @extend_schema(operation_id="advice_list", responses=page_schema_of(Advice))
     def get(self, request: Request) -> Response:
         query = validated_query(request)
-        namespaces = narrowed(scope_of(request), query["name"] if query["by"] == "namespace" else "")
+        namespaces = namespaces_with(query["name"] if query["by"] == "namespace" else "")
         found = Advisor(namespaces).all(query["by"])
         return paginated_response(request, [each for each in found if query["name"] in ("", each.name)])
 
@@ -67,7 +66,7 @@ class TryAdviceApiView(APIView):
     @extend_schema(request=json_body(AdviceSubject), responses=schema_of(Trial))
     def post(self, request: Request) -> Response:
         subject = read_part(json_object_body(request), AdviceSubject)
-        draft, trial = try_advice(actor_of(request), scope_of(request), subject.by, subject.name)
+        draft, trial = try_advice(actor_of(request), subject.by, subject.name)
         return Response(Trial(draft.change.pk, trial))
 
 
@@ -79,4 +78,4 @@ class HarmApiView(APIView):
 
     @extend_schema(operation_id="usage_harm_list", responses=page_schema_of(Harm))
     def get(self, request: Request) -> Response:
-        return paginated_response(request, HarmList(scope_of(request)))
+        return paginated_response(request, HarmList())

@@ -83,7 +83,9 @@ def admit_pod(
     if for_yunikorn and policy.screen and namespace_policy.namespace.known:
         new.check_placement(policy.screen)
     if annotations and for_yunikorn and not GANG_ANNOTATIONS.isdisjoint(annotations):
-        new.decision.warnings += gang_warnings(new.admitted_annotations(), new.request())
+        new.decision.warnings += gang_warnings(
+            new.admitted_annotations(), new.request(), namespace_policy.namespace
+        )
     return new.decision
 
 

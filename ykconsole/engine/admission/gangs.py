@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
-from ykconsole.engine.k8s.objects import TASK_GROUPS, YUNIKORN
-from ykconsole.engine.queues.amounts import Amounts, describe_amount, describe_number
+from msgspec.structs import replace
+
+from ykconsole.engine.k8s.objects import TASK_GROUPS, YUNIKORN, NamespaceInfo
+from ykconsole.engine.queues.amounts import Amounts, describe_amount, describe_number, parse_quantities
 from ykconsole.engine.queues.application import GANG_PARAMETERS
 from ykconsole.engine.queues.names import quoted
 from ykconsole.engine.queues.task_groups import TaskGroup, read_gang, read_parameters
@@ -35,7 +38,7 @@ def unnameable_group(groups: tuple[TaskGroup, ...]) -> TaskGroup | None:
     return next((group for group in groups if not _fits_in_pod_name(group.name[:20])), None)
 
 
-def gang_warnings(annotations: Mapping[str, str], asked: Amounts) -> Iterator[str]:
+def gang_warnings(annotations: Mapping[str, str], asked: Amounts, namespace: NamespaceInfo) -> Iterator[str]:
     """Yield the mistakes in the gang annotations of a pod that asks for this much."""
     for ignored in read_parameters(annotations.get(GANG_PARAMETERS, ""))[1]:
         yield f"YuniKorn ignores the gang parameter {ignored}"
@@ -56,13 +59,22 @@ def gang_warnings(annotations: Mapping[str, str], asked: Amounts) -> Iterator[st
         yield f"The pod has no annotation {TASK_GROUP_NAME}, so it needs room beside its gang's placeholders"
     elif not (group := gang.group(name)):
         yield f"No task group is named {quoted(name)}, so the pod needs room beside its gang's placeholders"
-    elif resource := larger_resource(asked, group):
+    elif resource := larger_resource(asked, group := with_default_requests(group, namespace)):
         reserved = describe_number(resource, group.placeholder.get(resource, 0))
         yield (
             f"The pod is larger than its placeholder: it asks for "
             f"{describe_amount(resource, asked[resource])}, "
             f"and task group {quoted(name)} reserves {reserved}. YuniKorn drops that group's placeholders"
         )
+
+
+def with_default_requests(group: TaskGroup, namespace: NamespaceInfo) -> TaskGroup:
+    """A placeholder is a pod like any other, so a LimitRange fills in what its group leaves out."""
+    held = group.placeholder
+    for item in namespace.limit_ranges:
+        with suppress(ValueError):  # a quantity is out of range
+            held = (parse_quantities(item.default_request) if item.type == "Container" else {}) | held
+    return replace(group, placeholder=held)
 
 
 def larger_resource(asked: Amounts, group: TaskGroup) -> str:

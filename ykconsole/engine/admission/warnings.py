@@ -101,7 +101,7 @@ def template_warnings(
         application = application_of(namespace, labels, annotations, "", spec.secret_names, identity)
         yield from placement_warnings(screen.placer, application, request, "these pods")
     if in_gang:
-        yield from gang_warnings(annotations, request())
+        yield from gang_warnings(annotations, request(), namespace)
 
 
 def _plan_for_pods(spec: Spec, template: Object, namespace_policy: NamespacePolicy) -> OverridePlan | None:

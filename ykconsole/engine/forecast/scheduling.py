@@ -8,7 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ykconsole.engine.admission.application_ids import UNIQUE_SUFFIX, application_id, shim_generated_id
-from ykconsole.engine.admission.gangs import TASK_GROUP_NAME, larger_resource, unnameable_group
+from ykconsole.engine.admission.gangs import (
+    TASK_GROUP_NAME,
+    larger_resource,
+    unnameable_group,
+    with_default_requests,
+)
 from ykconsole.engine.admission.routing import DEFAULT_SCHEDULERS, SCHEDULER_NAME
 from ykconsole.engine.applications.reasons import Cause, Reason, gated_reason
 from ykconsole.engine.forecast.cluster import ClusterView, LiveApplication
@@ -157,7 +162,8 @@ class Scheduler:
             application = self._place(request, forecast)
             self._applications |= {app_id: application} if pods.count else {}
             if pods.count and application.queue and (gang := read_gang(request.task_groups)).groups:
-                self._reserve(application, gang, app_id, forecast)
+                groups = tuple(with_default_requests(group, pods.namespace) for group in gang.groups)
+                self._reserve(application, replace(gang, groups=groups), app_id, forecast)
         if not self._placer:
             forecast.unchecked.append("queues and their limits, because the policy has no scheduler section")
         elif self._cluster.queues is None:
