@@ -29,7 +29,7 @@ CLOSED = """
     accounts:audit accounts:user accounts:user-add accounts:user-delete accounts:users advice:advice
     advice:harm advice:try advice:use api:adopt-cluster api:advice api:advice-try api:approval
     api:auditentry-list api:change-approve api:change-detail api:change-list api:change-resolve
-    api:change-take-over api:draft-impact api:draft-impact-list api:drift api:explain-case api:export
+    api:change-take-over api:drift api:explain-case api:export
     api:file-diff api:file-impact api:file-impact-list api:harm api:namespace-pattern-detail
     api:namespace-pattern-list api:nodes api:partition-detail api:partition-list
     api:partition-parentqueue-preset api:placement-rule-detail api:placement-rule-list api:policy

@@ -174,13 +174,41 @@ def test_a_viewer_who_leads_a_team_sees_everything_and_edits_only_that(api_as):
     assert try_to_publish(viewer).status_code == 201
 
 
-def test_a_leads_impact_names_only_the_teams_own(lead):
+def test_a_leads_impact_names_only_the_teams_own(lead, api_as):
     edit(lead, f"{ML}.default", {"resources": {"max": {"vcore": "1"}}})
-    answer = call(lead, "get", "draft/team-impact")
-    assert answer.json()["verdict"] == "harmful"
-    blocked = answer.json()["effects"]["blocked"]
-    assert ("ml-a/ml-running" in blocked["names"], blocked["others"]) == (True, 1), blocked
-    assert SECRET not in answer.text
+    summary = call(lead, "get", "draft/impact").json()
+    assert (summary["verdict"], summary["others"]["blocked"]) == ("harmful", 1)
+    assert [each["path"].rpartition("queues")[2] for each in summary["changes"]] == ["[default].resources"]
+    blocked = call(lead, "get", f"draft/impact/blocked?replay={summary['replay']}").json()["results"]
+    assert summary["counts"]["blocked"] == len(blocked)
+    reasons = {row["name"]: row["reason"] for row in blocked}
+    assert reasons["ml-running"].startswith(f"{ML}.default: The queue may use 1 CPU")
+    person = APIClient()
+    person.force_login(User.objects.create(username="ml-lead"))
+    edit(person, f"{ML}.default", {"resources": {"max": {"vcore": "1"}}})
+    page = person.get("/team-change/impact/").text
+    assert ("ml-a/ml-running" in page, "1 outside your teams" in page, SECRET in page) == (True, True, False)
+    # The replay is shared, and an editor still gets all of it.
+    query = f"change={call(lead, 'get', 'draft').json()['change']}&replay={summary['replay']}"
+    assert SECRET in call(api_as("editor"), "get", f"draft/impact/blocked?{query}").text
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (f"{ML}.default", {"resources": {"max": {"vcore": "1"}}}),
+        (f"{ML}.default", {"limits": [{"users": ["*"], "maxresources": {"vcore": "1"}}]}),
+        (ML, {"resources": {"guaranteed": {"vcore": "8"}}, "submitacl": ""}),
+        ("", override("", 1, limitCPUToMemoryPercent=100, cpuRequestToRequestPercent=10)),
+        ("", override("", 1, mode="audit", cpuRequestToRequestPercent=10)),
+    ],
+)
+def test_no_list_of_a_leads_impact_names_another_team(lead, path, body):
+    edit(lead, path, body) if path else call(lead, "post", "overrides", body)
+    summary = call(lead, "get", "draft/impact")
+    lists = (call(lead, "get", f"draft/impact/{name}") for name in summary.json()["counts"])
+    assert summary.json()["others"] or summary.json()["counts"]["audited"]
+    assert SECRET not in "".join(each.text for each in (summary, *lists))
 
 
 def test_required_approval_holds_for_a_teams_token(lead):

@@ -32,14 +32,13 @@ LEADS_WRITE = frozenset(
     policy:queue-limit policy:queue-limit-add policy:queue-limit-delete
     policy:overrides policy:override policy:override-add policy:override-delete
     api:queue-list api:queue-detail api:override-list api:override-detail
-    teams:review teams:impact teams:discard
+    api:draft-impact api:draft-impact-list teams:review teams:impact teams:discard
     """.split()  # noqa: SIM905
 )
 # These routes have other methods, which are closed.
 LEADS_METHODS = {
     "api:draft": ("GET", "HEAD", "DELETE"),
     "api:revision-list": ("POST",),
-    "api:team-impact": ("GET", "HEAD"),
 }
 
 

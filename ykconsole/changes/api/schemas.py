@@ -92,6 +92,7 @@ class ImpactSummary(Struct, rename="camel"):
     `verdict` is `harmful` if pods would be killed, blocked or rejected, or a gang broken, else `unknown` if
     anything is `unchecked`, else `safe`. `counts` has the length of each list.
     `namespaces` and `queues` have only the ten that change most.
+    A team gets only its own rows, and `others` counts the rest of each list. The verdict covers both.
     """
 
     verdict: Verdict
@@ -109,6 +110,7 @@ class ImpactSummary(Struct, rename="camel"):
     total: Totals
     applications: int
     counts: dict[str, int]
+    others: dict[str, int]
     namespaces: list[Totals]
     queues: list[Totals]
     audits: list[AuditTotals]

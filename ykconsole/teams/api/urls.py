@@ -2,7 +2,4 @@ from django.urls import path
 
 from ykconsole.teams.api import views
 
-urlpatterns = [
-    path("teams", views.TeamListApiView.as_view(), name="teams"),
-    path("draft/team-impact", views.TeamImpactApiView.as_view(), name="team-impact"),
-]
+urlpatterns = [path("teams", views.TeamListApiView.as_view(), name="teams")]

@@ -4,14 +4,11 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ykconsole.accounts.roles import actor_of
-from ykconsole.common.api.openapi import page_schema_of, schema_of
+from ykconsole.common.api.openapi import page_schema_of
 from ykconsole.common.api.pagination import paginated_response
 from ykconsole.common.api.query import PageQuery
 from ykconsole.engine.policy.document import TeamSpec
-from ykconsole.policy.api.schemas import ChangeQuery
-from ykconsole.policy.draft import requested_draft
 from ykconsole.teams.directory import visible_teams
-from ykconsole.teams.impact import TeamImpact, team_impact
 
 
 class TeamListApiView(APIView):
@@ -22,14 +19,3 @@ class TeamListApiView(APIView):
     @extend_schema(operation_id="teams_list", responses=page_schema_of(TeamSpec))
     def get(self, request: Request) -> Response:
         return paginated_response(request, visible_teams(actor_of(request)))
-
-
-class TeamImpactApiView(APIView):
-    """What publishing the draft would do. It names only pods of the caller's teams, and counts the rest."""
-
-    query_serializers = {"get": ChangeQuery}
-    costly_methods = {"GET"}
-
-    @extend_schema(responses=schema_of(TeamImpact))
-    def get(self, request: Request) -> Response:
-        return Response(team_impact(requested_draft(request)))

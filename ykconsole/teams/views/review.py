@@ -12,9 +12,12 @@ from ykconsole.accounts.roles import actor_of
 from ykconsole.changes import approval, publishing
 from ykconsole.changes.descriptions import changes_between
 from ykconsole.changes.forms import PublishForm
+from ykconsole.changes.scoped_impact import draft_preview
+from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common.views import SaveFormView
 from ykconsole.policy.draft import discard_draft, locked, requested_draft
-from ykconsole.teams.impact import team_impact
+
+LINES_SHOWN = 10
 
 
 class TeamReviewView(SaveFormView):
@@ -53,8 +56,21 @@ class TeamImpactView(TemplateView):
     costly_methods = {"GET"}
 
     def get_context_data(self, **_: Any) -> dict[str, Any]:
-        impact = team_impact(requested_draft(self.request))
-        return {"impact": impact, "effects": [e for e in impact.effects.values() if e.count or e.others]}
+        result = draft_preview(requested_draft(self.request))
+        impact, effects = result.impact, []
+        for name, listing in IMPACT_LISTS.items():
+            rows, others = listing.rows(impact), impact.others.get(name, 0)
+            if listing.label and (rows or others):
+                pods = [f"{row.namespace}/{row.name}" for row in rows[:LINES_SHOWN] if hasattr(row, "uid")]
+                pods += ["…"] * (0 < len(pods) < len(rows))
+                effects.append((listing.title, len(rows), others, listing.lines(rows, LINES_SHOWN), pods))
+        verdict = impact.verdict if result.mirror.connected else "unknown"
+        return {
+            "verdict": verdict,
+            "effects": effects,
+            "unchecked": impact.unchecked,
+            "warnings": result.shortfalls,
+        }
 
 
 class TeamDiscardView(SaveFormView):

@@ -50,6 +50,9 @@ class Impact(Struct):
     notes: list[str] = []
     needs_consent: bool = False
     clamped: dict[str, tuple[str, Resizer]] = {}  # by pod uid: its submitted spec and its resizer
+    # Where a team is given only its part: the rows of each list that are left out, and the whole's harm.
+    others: dict[str, int] = {}
+    is_harmful_as_a_whole: bool = False
 
     @property
     def broken_gangs(self) -> int:
@@ -60,7 +63,7 @@ class Impact(Struct):
         shrinks = any(risk.risk == "shrinks" for risk in self.risks)
         if self.kills or self.blocked or self.rejections or self.closed or self.quotas or shrinks:
             return "harmful"
-        if self.broken_gangs:
+        if self.broken_gangs or self.is_harmful_as_a_whole:
             return "harmful"
         return "unknown" if self.unchecked else "safe"
 
