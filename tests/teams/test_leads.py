@@ -211,10 +211,28 @@ def test_no_list_of_a_leads_impact_names_another_team(lead, path, body):
     assert SECRET not in "".join(each.text for each in (summary, *lists))
 
 
-def test_required_approval_holds_for_a_teams_token(lead):
+def test_required_approval_holds_for_a_teams_token(lead, api_as):
     approval.set_required(ADMIN, True)
     edit(lead, f"{ML}.spare", {"maxapplications": 1})
     assert try_to_publish(lead).json()["code"] == "needs_approval"
+    draft, pipeline = call(lead, "get", "draft").json(), token_client("editor", team="")
+    refused = call(pipeline, "post", f"revisions?change={draft['change']}", {"digest": draft["digest"]}, 409)
+    assert refused.json()["code"] == "needs_approval"
+    assert call(api_as("editor"), "get", f"changes/{draft['change']}").json()["needsApproval"]
+
+
+@pytest.mark.parametrize("is_token", [True, False])
+def test_editors_see_which_changes_are_proposals(lead, client_as, is_token):
+    if not is_token:
+        lead = APIClient()
+        lead.force_login(User.objects.create(username="ml-lead"))
+    editor = client_as("editor")
+    for queue, waits in (f"{ML}.spare", False), (ML, True):
+        edit(lead, queue, {"resources": {"max": {"vcore": "7"}}})
+        (change,) = editor.get("/api/v1/changes").json()["results"]
+        assert change["needsApproval"] == ("Awaits approval" in editor.get("/changes/").text) == waits
+        assert ("/approve/" in editor.get(f"/review/?change={change['id']}").text) == waits
+        assert f"ykconsole_changes_awaiting_approval {waits:d}.0" in editor.get("/metrics").text
 
 
 def test_only_an_admin_changes_teams(api_as):

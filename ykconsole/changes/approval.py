@@ -1,15 +1,20 @@
 """The rule that a second person must approve what people publish."""
 
+import functools
+
 from django.core.exceptions import PermissionDenied
+from django.http import Http404
 
 from ykconsole.accounts import audit
-from ykconsole.accounts.models import Token, User
+from ykconsole.accounts.models import User
 from ykconsole.accounts.roles import COMMAND_LINE, SERVICE_PREFIX, Actor, Role, is_person, require_role
+from ykconsole.accounts.teams import membership_of
 from ykconsole.common.errors import Conflict
+from ykconsole.engine.policy.delegation import Delegation
 from ykconsole.engine.policy.outline import Edits, natural_key
 from ykconsole.policy.draft import Draft, locked, open_draft
 from ykconsole.policy.models import Change, ChangeControl, Revision
-from ykconsole.policy.published import outline_of
+from ykconsole.policy.published import outline_of, published_digest, published_teams
 
 
 class NeedsApproval(Conflict):
@@ -31,9 +36,23 @@ def set_required(actor: Actor, required: bool) -> None:
 
 def lacks_approval(change: Change) -> bool:
     """Return whether the change would wait for approval. What only services wrote was reviewed in Git."""
-    return (
-        bool(change.summary) and not change.approver and any(map(is_person, (change.author, *change.editors)))
-    )
+    names = change.author, *change.editors
+    return bool(change.summary) and not change.approver and any(map(_needs_second_person, names))
+
+
+def _needs_second_person(name: str) -> bool:
+    return is_person(name) or bool(_team_of_token(name))
+
+
+def _team_of_token(name: str) -> str:
+    """Go by the name, so that revoking a team's token does not exempt what it wrote."""
+    team, slash, _ = name.removeprefix(SERVICE_PREFIX).partition("/")
+    return team if slash and not is_person(name) and team in published_teams().by_name else ""
+
+
+def awaits_approval(change: Change, required: bool) -> bool:
+    """Return whether its author cannot publish it until an editor approves."""
+    return lacks_approval(change) and (required or is_proposal(change))
 
 
 def beyond_bounds(draft: Draft) -> list[str]:
@@ -42,11 +61,24 @@ def beyond_bounds(draft: Draft) -> list[str]:
 
 
 def is_proposal(change: Change) -> bool:
-    """Return whether its author can edit only as a team's lead."""
-    if is_person(change.author):
-        return User.objects.filter(username=change.author, role__in=("", Role.VIEWER)).exists()
-    team, _, name = change.author.removeprefix(SERVICE_PREFIX).partition("/")
-    return bool(name) and Token.objects.filter(team=team, name=name).exists()
+    """Return whether a team's lead wrote it, and it goes beyond the team's bounds."""
+    if team := _team_of_token(change.author):
+        led = frozenset({team})
+    else:
+        user = User.objects.filter(username=change.author).first()
+        membership = membership_of(user) if user else None
+        led = membership.led if membership else frozenset()
+    return bool(led) and _goes_beyond(change.pk, led, (change.edited_at, published_digest()))
+
+
+@functools.lru_cache(maxsize=2000)
+def _goes_beyond(number: int, led: frozenset[str], _version: object) -> bool:
+    """This merges the whole policy, and every scrape of the metrics asks it of each lead's change."""
+    try:
+        draft = open_draft(COMMAND_LINE, number)
+    except Http404:  # it has just been published or discarded
+        return False
+    return bool(Delegation(published_teams(), led).beyond_bounds(outline_of(draft.base), draft.outline))
 
 
 def why_not_approver(actor: Actor, change: Change) -> str:
@@ -87,9 +119,7 @@ def check(actor: Actor, change: Change | None, override_reason: str) -> str:
     """
     if actor.name == COMMAND_LINE.name or (change and change.approver):
         return ""
-    if not (
-        is_required() and (is_person(actor.name) or actor.is_lead or (change and lacks_approval(change)))
-    ):
+    if not (is_required() and (is_person(actor.name) or (change and lacks_approval(change)))):
         return ""
     if reason := override_reason.strip():
         require_role(actor, Role.ADMIN, "publish without approval")

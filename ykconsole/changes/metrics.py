@@ -10,7 +10,7 @@ from ykconsole.policy.models import Change
 
 
 def collect() -> Iterator[Metric]:
-    changes = list(Change.objects.defer("tree_edits"))
-    waiting = sum(map(approval.lacks_approval, changes)) if approval.is_required() else 0
+    changes, required = list(Change.objects.defer("tree_edits")), approval.is_required()
+    waiting = sum(approval.awaits_approval(change, required) for change in changes)
     yield GaugeMetricFamily("ykconsole_changes_open", "Changes that are not published", len(changes))
     yield GaugeMetricFamily("ykconsole_changes_awaiting_approval", "Changes that wait for approval", waiting)

@@ -156,7 +156,7 @@ def change_fields(change: Change, approval_required: bool) -> dict[str, Any]:
     return {name: getattr(change, name) for name in ("id", "author", "editors", "edited_at", "approver")} | {
         "title": change.heading,
         "current": change.is_current,
-        "needs_approval": approval_required and approval.lacks_approval(change),
+        "needs_approval": approval.awaits_approval(change, approval_required),
     }
 
 

@@ -41,7 +41,7 @@ class ChangeListView(TableView):
     def get_columns(self) -> list[Column]:
         required = approval.is_required()
         return change_columns(
-            actor_of(self.request).name, lambda row: required and approval.lacks_approval(row)
+            actor_of(self.request).name, lambda row: approval.awaits_approval(row, required)
         )
 
 
