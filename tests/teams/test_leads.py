@@ -126,6 +126,13 @@ def test_a_queue_that_a_rule_names_is_not_renamed_without_an_editor(lead):
     assert "a placement rule names it" in try_to_publish(lead).json()["detail"]
 
 
+def test_a_queue_that_a_rule_fills_is_not_split_without_an_editor(lead):
+    call(lead, "post", "queues", {"name": "a", "parentId": queue_id(f"{ML}.spare")})
+    assert try_to_publish(lead).status_code == 201
+    call(lead, "post", "queues", {"name": "a", "parentId": queue_id(f"{ML}.default")})
+    assert f"{ML}.default becomes a parent" in try_to_publish(lead).json()["detail"]
+
+
 def test_what_a_lead_cannot_even_propose(lead):
     call(lead, "post", "overrides", override("^ml-", forceSelinuxRelabel=True), 403)
     edit(lead, ML, {"name": "other"}, 403)

@@ -170,12 +170,24 @@ def _queue_causes(
         if amount > max(allowed.get(name, 0), promised.get(name, 0)):
             yield f"The queues below {team.queue} are guaranteed more {name} than the team is."
 
-    old_paths, new_paths = ({side.name(key).lower() for key in side.below(top)} for side in (before, after))
+    old_leaves, new_leaves = (_leafness(side, top) for side in (before, after))
     rules = rules_of(after.parts[key].value for key in after.listed("rule"))
     named = {rule.value.lower() for rule in rules if rule.name.lower() == "fixed"}
-    for path in sorted(old_paths - new_paths):
-        if path in named or path.removeprefix(f"{ROOT}.") in named or path.rpartition(".")[2] in named:
+    for path, was_leaf in old_leaves.items():
+        if named.isdisjoint((path, path.removeprefix(f"{ROOT}."), path.rpartition(".")[2])):
+            continue
+        if path not in new_leaves:
             yield f"Queue {path} is renamed, moved or deleted, and a placement rule names it."
+        elif was_leaf and not new_leaves[path]:
+            yield f"Queue {path} becomes a parent, which takes no application, and a placement rule names it."
+
+
+def _leafness(outline: Outline, top: Key) -> dict[str, bool]:
+    """Return whether each queue from `top` down is a leaf, by its full name."""
+    return {
+        outline.name(key).lower(): not (outline.parts[key].value.parent or outline.children(key, "queue"))
+        for key in (top, *outline.below(top))
+    }
 
 
 def _setting_causes(team: TeamSpec, old: QueueConfig, new: QueueConfig) -> Iterator[str]:
