@@ -146,8 +146,10 @@ def test_what_a_lead_cannot_even_propose(lead):
 
 
 def test_errors_and_clashes_name_nobody_else(lead, api_as):
-    for body in override("^ml-", 20), override("^ml-", name=f"{SECRET}-all"):
-        assert SECRET not in call(lead, "post", "overrides", body, 400).text
+    for field, body in ("priority", override("^ml-", 20)), ("name", override("^ml-", name=f"{SECRET}-all")):
+        answer = call(lead, "post", "overrides", body, 400).text
+        assert (SECRET in answer, f"has that {field}; choose another" in answer) == (False, True)
+    assert "A placement rule needs" in edit(lead, f"{ML}.default", {"name": "other"}, 400).text
     assert "8" in edit(lead, f"{ML}.spare", {"resources": {"max": {"vcore": "9"}}}, 400).json()["detail"]
     edit(lead, f"{ML}.spare", {"name": "mine"})
     editor = api_as("editor")
@@ -155,6 +157,7 @@ def test_errors_and_clashes_name_nobody_else(lead, api_as):
     assert try_to_publish(editor).status_code == 201
     refused = try_to_publish(lead)
     assert refused.json()["code"] == "clash"
+    assert "ask an editor to take it over" in refused.json()["detail"]
     assert SECRET not in refused.text + call(lead, "get", "draft").text
 
 

@@ -65,11 +65,14 @@ class Clashing(Conflict):
 
     code = "clash"
 
-    def __init__(self, change: Change, clashes: list[Clash]) -> None:
+    def __init__(self, change: Change, clashes: list[Clash], may_resolve: bool = True) -> None:
         cause = f"was also changed by a newer revision; resolve that on the page of {change}"
-        self.problems = [Problem(str(clash), cause) for clash in clashes]
+        self.problems = [Problem(str(clash), cause) for clash in clashes if may_resolve]
         names = "; ".join(map(str, clashes[:MAX_CLASHES_NAMED]))
-        super().__init__(f"This clashes with what was published meanwhile ({names}). Resolve that first.")
+        remedy = (
+            "Resolve that first" if may_resolve else f"Discard {change}, or ask an editor to take it over"
+        )
+        super().__init__(f"This clashes with what was published meanwhile ({names}). {remedy}.")
 
 
 class _Order(NamedTuple):
@@ -98,7 +101,7 @@ def publish(
     with locked():
         draft = open_draft(actor, change)
         if draft.clashes:
-            raise Clashing(draft.change, draft.shown_clashes)
+            raise Clashing(draft.change, draft.shown_clashes, may_resolve=not actor.is_lead)
         if reviewed_digest != draft.digest and not _had_digest(draft, reviewed_digest):
             raise Conflict("The draft has been changed since you looked at it. Review it again.")
         message = message or draft.change.title or draft.change.summary

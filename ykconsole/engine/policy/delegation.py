@@ -140,11 +140,21 @@ def own_findings(findings: Sequence[Finding], outline: Outline, own: Collection[
     for each in findings:
         if same := readable.get((each.key, each.field, each.message)):
             found[same] = None
-        elif each.is_error and each.key in own:
-            found[replace(each, problem=Problem(each.field, OUTSIDE_CONFLICT))] = None
         elif each.is_error:
-            found[Finding(Problem("", f"This {OUTSIDE_CONFLICT}"))] = None
+            found[_without_names(each, each.key in own)] = None
     return list(found)
+
+
+def _without_names(error: Finding, is_own: bool) -> Finding:
+    """Say as much of an error that involves the rest of the policy as a lead needs to correct it."""
+    kind = error.key and error.key[0]
+    if kind == "override" and error.field in ("name", "priority"):
+        cause = f"An override outside your team has that {error.field}; choose another"
+    elif kind == "rule":
+        cause = "A placement rule needs a queue to stay as it is; only an editor can change the rules"
+    else:
+        cause = f"This {OUTSIDE_CONFLICT}"
+    return replace(error, problem=Problem(error.field, cause)) if is_own else Finding(Problem("", cause))
 
 
 def _queue_causes(
