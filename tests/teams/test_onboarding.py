@@ -18,7 +18,8 @@ NEW = {"name": "web", "namespaces": "shop, ^web-", "members_users": "ann", "max_
     ("values", "message"),
     [
         ({"name": "ml"}, "already named ml"),
-        ({"name": "Web Site"}, "name"),
+        ({"name": "Web Site"}, "lower-case letters"),
+        ({"queue": "web"}, "full name of a queue below root"),
         ({"queue": "root.dept"}, "exists already"),
         ({"queue": "root.nowhere.web"}, "no queue root.nowhere"),
         ({"queue": "root.dept.ml.web"}, "within the queue of the team ml"),

@@ -9,7 +9,7 @@ from ykconsole.engine.policy import edits
 from ykconsole.engine.policy.delegation import find_queue
 from ykconsole.engine.policy.document import TeamSpec
 from ykconsole.engine.policy.outline import Key, Outline
-from ykconsole.engine.policy.teams import TeamDirectory
+from ykconsole.engine.policy.teams import NAME_RULE, QUEUE_RULE, TEAM_NAME, TeamDirectory, is_below_root
 from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.queues.model import Filter, PlacementRuleConfig, QueueConfig, QueueResources
 from ykconsole.engine.yaml.encoding import dump
@@ -21,9 +21,14 @@ def onboard(
     outline: Outline, team: TeamSpec, quota: QueueResources | None, new_ids: Iterator[int]
 ) -> Outline:
     """The team's queue is a parent from the start, so that a lead can split it while pods run."""
+    # The queue, access list and rules are made from these, so a bad one would be reported there.
+    if not TEAM_NAME.fullmatch(team.name):
+        raise Invalid([Problem("name", NAME_RULE)])
+    if not is_below_root(team.queue):
+        raise Invalid([Problem("queue", QUEUE_RULE)])
     above, _, name = team.queue.rpartition(".")
     if not (parent := find_queue(outline, above)):
-        raise Invalid([Problem("queue", f"there is no queue {above or 'root'} to put it below")])
+        raise Invalid([Problem("queue", f"there is no queue {above} to put it below")])
     if find_queue(outline, team.queue):
         cause = f"{team.queue} exists already; choose another, or use Add for an existing queue"
         raise Invalid([Problem("queue", cause)])

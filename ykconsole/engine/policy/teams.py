@@ -14,7 +14,9 @@ from ykconsole.engine.queues.names import ROOT, is_queue_name, path_and_ancestor
 from ykconsole.engine.queues.tree import default_partition, root_of, walk
 
 MAX_TEAMS = 2_000
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?")
+NAME_RULE = "must be up to 50 lower-case letters, digits and dashes, with no dash at an end"
+QUEUE_RULE = "must be the full name of a queue below root, such as root.ml"
+TEAM_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?")
 _EXACT = re.compile(r"\^([-a-z0-9]+)\$")
 _PREFIX = re.compile(r"\^([-a-z0-9]+)(?:\.\*\$?)?")
 
@@ -87,6 +89,11 @@ def team_claims(policy: Policy) -> dict[str, tuple[str, ...]]:
     return {team.name: team.namespaces for team in policy.teams}
 
 
+def is_below_root(queue: str) -> bool:
+    top, *levels = queue.lower().split(".")
+    return top == ROOT and bool(levels) and all(map(is_queue_name, levels))
+
+
 def check_teams(policy: Policy) -> Iterator[Problem]:
     if not policy.teams:
         return
@@ -99,16 +106,14 @@ def check_teams(policy: Policy) -> Iterator[Problem]:
     is_open, pods_name_queues = False, "provided" in rules or not rules
     for index, team in enumerate(policy.teams):
         path, queue = f"spec.teams[{index}]", team.queue.lower()
-        if not _NAME.fullmatch(team.name):
-            rule = "must be up to 50 lower-case letters, digits and dashes, with no dash at an end"
-            yield Problem(f"{path}.name", rule)
+        if not TEAM_NAME.fullmatch(team.name):
+            yield Problem(f"{path}.name", NAME_RULE)
         if team.name in names:
             yield Problem(f"{path}.name", f"another team is already named {team.name}")
         names.add(team.name)
-        top, *levels = queue.split(".")
         above = list(path_and_ancestors(queue))
-        if top != ROOT or not levels or not all(map(is_queue_name, levels)):
-            yield Problem(f"{path}.queue", "must be the full name of a queue below root, such as root.ml")
+        if not is_below_root(queue):
+            yield Problem(f"{path}.queue", QUEUE_RULE)
         elif other := next((owners[each] for each in above if owners.get(each, team) is not team), None):
             yield Problem(f"{path}.queue", f"{queue} is within the queue of the team {other.name}")
         elif queues is not None and queue not in queues:
