@@ -133,6 +133,15 @@ def test_a_queue_that_a_rule_fills_is_not_split_without_an_editor(lead):
     assert f"{ML}.default becomes a parent" in try_to_publish(lead).json()["detail"]
 
 
+def test_the_teams_page_tells_no_maximum_from_a_maximum_of_zero():
+    person = APIClient()
+    person.force_login(User.objects.create(username="ml-lead"))
+    edit(person, f"{ML}.spare", {"resources": {"max": {"vcore": "2", "nvidia.com/gpu": "0"}}})
+    maximums = [row[2][0] for row in person.get("/teams/ml/").context["configured"]["rows"]]
+    assert maximums[:2] == ["CPU 8 cores", "None of its own"]
+    assert "nvidia.com/gpu 0" in maximums[2]
+
+
 def test_what_a_lead_cannot_even_propose(lead):
     call(lead, "post", "overrides", override("^ml-", forceSelinuxRelabel=True), 403)
     edit(lead, ML, {"name": "other"}, 403)

@@ -16,6 +16,7 @@ from ykconsole.engine.policy import onboarding
 from ykconsole.engine.policy.delegation import find_queue
 from ykconsole.engine.policy.document import People, TeamSpec
 from ykconsole.engine.policy.teams import TeamDirectory
+from ykconsole.engine.queues.amounts import Amounts
 from ykconsole.engine.queues.tree import guaranteed_of, max_of
 from ykconsole.engine.yaml.manifests import read_workload
 from ykconsole.explain.live import explain_live
@@ -66,6 +67,12 @@ def _table(columns: Sequence[Column], rows: Iterable[Any]) -> dict[str, Any]:
     return {"columns": columns, "rows": [[(c.render(row), c.numeric) for c in columns] for row in rows]}
 
 
+def _maximum(amounts: Amounts) -> str:
+    """A missing resource has no limit, and one at zero cannot be used at all."""
+    limits = (f"{html.resource_label(name)} {html.amount(name, most)}" for name, most in amounts.items())
+    return ", ".join(limits) or "None of its own"
+
+
 def _configured_queues(actor: Actor, team: TeamSpec) -> dict[str, Any]:
     draft = open_draft(actor)
     top = find_queue(draft.outline, team.queue)
@@ -73,7 +80,7 @@ def _configured_queues(actor: Actor, team: TeamSpec) -> dict[str, Any]:
     columns = [
         Column("Queue", "path", lambda row: html.link(reverse("policy:queue", args=[row.pk]), row.path)),
         Column("Guaranteed", lambda row: html.amounts(guaranteed_of(row.part))),
-        Column("Max", lambda row: html.amounts(max_of(row.part))),
+        Column("Max", lambda row: _maximum(max_of(row.part))),
         Column(
             "",
             cell=lambda row: html.button(
