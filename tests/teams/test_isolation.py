@@ -14,6 +14,7 @@ from tests.support.console import ADMIN
 from tests.teams.world import SECRET, queue_id, signed_in, token_client
 from ykconsole.accounts import teams as declared
 from ykconsole.changes import lifecycle
+from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.policy.published import outline_of, published_revision
 from ykconsole.workloads.models import Application, Pod
 from ykconsole.workloads.observe.daily_totals import DailyTotals
@@ -85,6 +86,8 @@ def values_for(route):
     """Everybody's ids, for the route's first parameter."""
     if route.startswith("teams:"):
         return ["ml", SECRET]
+    if route == "api:draft-impact-list":
+        return list(IMPACT_LISTS)
     if route == "workloads:pod":
         return list(Pod.objects.values_list("uid", flat=True))
     if "application" in route:
