@@ -14,6 +14,7 @@ from tests.support.console import ADMIN
 from tests.teams.world import SECRET, queue_id, signed_in, token_client
 from ykconsole.accounts import teams as declared
 from ykconsole.changes import lifecycle
+from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.policy.published import outline_of, published_revision
 from ykconsole.workloads.models import Application, Pod
 from ykconsole.workloads.observe.daily_totals import DailyTotals
@@ -29,7 +30,7 @@ CLOSED = """
     accounts:audit accounts:user accounts:user-add accounts:user-delete accounts:users advice:advice
     advice:harm advice:try advice:use api:adopt-cluster api:advice api:advice-try api:approval
     api:auditentry-list api:change-approve api:change-detail api:change-list api:change-resolve
-    api:change-take-over api:draft-impact api:draft-impact-list api:drift api:explain-case api:export
+    api:change-take-over api:drift api:explain-case api:export
     api:file-diff api:file-impact api:file-impact-list api:harm api:namespace-pattern-detail
     api:namespace-pattern-list api:nodes api:partition-detail api:partition-list
     api:partition-parentqueue-preset api:placement-rule-detail api:placement-rule-list api:policy
@@ -85,6 +86,8 @@ def values_for(route):
     """Everybody's ids, for the route's first parameter."""
     if route.startswith("teams:"):
         return ["ml", SECRET]
+    if route == "api:draft-impact-list":
+        return list(IMPACT_LISTS)
     if route == "workloads:pod":
         return list(Pod.objects.values_list("uid", flat=True))
     if "application" in route:

@@ -126,6 +126,22 @@ def test_a_queue_that_a_rule_names_is_not_renamed_without_an_editor(lead):
     assert "a placement rule names it" in try_to_publish(lead).json()["detail"]
 
 
+def test_a_queue_that_a_rule_fills_is_not_split_without_an_editor(lead):
+    call(lead, "post", "queues", {"name": "a", "parentId": queue_id(f"{ML}.spare")})
+    assert try_to_publish(lead).status_code == 201
+    call(lead, "post", "queues", {"name": "a", "parentId": queue_id(f"{ML}.default")})
+    assert f"{ML}.default becomes a parent" in try_to_publish(lead).json()["detail"]
+
+
+def test_the_teams_page_tells_no_maximum_from_a_maximum_of_zero():
+    person = APIClient()
+    person.force_login(User.objects.create(username="ml-lead"))
+    edit(person, f"{ML}.spare", {"resources": {"max": {"vcore": "2", "nvidia.com/gpu": "0"}}})
+    maximums = [row[2][0] for row in person.get("/teams/ml/").context["configured"]["rows"]]
+    assert maximums[:2] == ["CPU 8 cores", "None of its own"]
+    assert "nvidia.com/gpu 0" in maximums[2]
+
+
 def test_what_a_lead_cannot_even_propose(lead):
     call(lead, "post", "overrides", override("^ml-", forceSelinuxRelabel=True), 403)
     edit(lead, ML, {"name": "other"}, 403)
@@ -139,8 +155,10 @@ def test_what_a_lead_cannot_even_propose(lead):
 
 
 def test_errors_and_clashes_name_nobody_else(lead, api_as):
-    for body in override("^ml-", 20), override("^ml-", name=f"{SECRET}-all"):
-        assert SECRET not in call(lead, "post", "overrides", body, 400).text
+    for field, body in ("priority", override("^ml-", 20)), ("name", override("^ml-", name=f"{SECRET}-all")):
+        answer = call(lead, "post", "overrides", body, 400).text
+        assert (SECRET in answer, f"has that {field}; choose another" in answer) == (False, True)
+    assert "A placement rule needs" in edit(lead, f"{ML}.default", {"name": "other"}, 400).text
     assert "8" in edit(lead, f"{ML}.spare", {"resources": {"max": {"vcore": "9"}}}, 400).json()["detail"]
     edit(lead, f"{ML}.spare", {"name": "mine"})
     editor = api_as("editor")
@@ -148,6 +166,7 @@ def test_errors_and_clashes_name_nobody_else(lead, api_as):
     assert try_to_publish(editor).status_code == 201
     refused = try_to_publish(lead)
     assert refused.json()["code"] == "clash"
+    assert "ask an editor to take it over" in refused.json()["detail"]
     assert SECRET not in refused.text + call(lead, "get", "draft").text
 
 
@@ -174,19 +193,65 @@ def test_a_viewer_who_leads_a_team_sees_everything_and_edits_only_that(api_as):
     assert try_to_publish(viewer).status_code == 201
 
 
-def test_a_leads_impact_names_only_the_teams_own(lead):
+def test_a_leads_impact_names_only_the_teams_own(lead, api_as):
     edit(lead, f"{ML}.default", {"resources": {"max": {"vcore": "1"}}})
-    answer = call(lead, "get", "draft/team-impact")
-    assert answer.json()["verdict"] == "harmful"
-    blocked = answer.json()["effects"]["blocked"]
-    assert ("ml-a/ml-running" in blocked["names"], blocked["others"]) == (True, 1), blocked
-    assert SECRET not in answer.text
+    summary = call(lead, "get", "draft/impact").json()
+    assert (summary["verdict"], summary["others"]["blocked"]) == ("harmful", 1)
+    assert [each["path"].rpartition("queues")[2] for each in summary["changes"]] == ["[default].resources"]
+    blocked = call(lead, "get", f"draft/impact/blocked?replay={summary['replay']}").json()["results"]
+    assert summary["counts"]["blocked"] == len(blocked)
+    reasons = {row["name"]: row["reason"] for row in blocked}
+    assert reasons["ml-running"].startswith(f"{ML}.default: The queue may use 1 CPU")
+    person = APIClient()
+    person.force_login(User.objects.create(username="ml-lead"))
+    edit(person, f"{ML}.default", {"resources": {"max": {"vcore": "1"}}})
+    page = person.get("/team-change/impact/").text
+    assert ("ml-a/ml-running" in page, "1 outside your teams" in page, SECRET in page) == (True, True, False)
+    # The replay is shared, and an editor still gets all of it.
+    query = f"change={call(lead, 'get', 'draft').json()['change']}&replay={summary['replay']}"
+    assert SECRET in call(api_as("editor"), "get", f"draft/impact/blocked?{query}").text
 
 
-def test_required_approval_holds_for_a_teams_token(lead):
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (f"{ML}.default", {"resources": {"max": {"vcore": "1"}}}),
+        (f"{ML}.default", {"limits": [{"users": ["*"], "maxresources": {"vcore": "1"}}]}),
+        (ML, {"resources": {"guaranteed": {"vcore": "8"}}, "submitacl": ""}),
+        ("", override("", 1, limitCPUToMemoryPercent=100, cpuRequestToRequestPercent=10)),
+        ("", override("", 1, mode="audit", cpuRequestToRequestPercent=10)),
+    ],
+)
+def test_no_list_of_a_leads_impact_names_another_team(lead, path, body):
+    edit(lead, path, body) if path else call(lead, "post", "overrides", body)
+    summary = call(lead, "get", "draft/impact")
+    lists = (call(lead, "get", f"draft/impact/{name}") for name in summary.json()["counts"])
+    assert summary.json()["others"] or summary.json()["counts"]["audited"]
+    assert SECRET not in "".join(each.text for each in (summary, *lists))
+
+
+def test_required_approval_holds_for_a_teams_token(lead, api_as):
     approval.set_required(ADMIN, True)
     edit(lead, f"{ML}.spare", {"maxapplications": 1})
     assert try_to_publish(lead).json()["code"] == "needs_approval"
+    draft, pipeline = call(lead, "get", "draft").json(), token_client("editor", team="")
+    refused = call(pipeline, "post", f"revisions?change={draft['change']}", {"digest": draft["digest"]}, 409)
+    assert refused.json()["code"] == "needs_approval"
+    assert call(api_as("editor"), "get", f"changes/{draft['change']}").json()["needsApproval"]
+
+
+@pytest.mark.parametrize("is_token", [True, False])
+def test_editors_see_which_changes_are_proposals(lead, client_as, is_token):
+    if not is_token:
+        lead = APIClient()
+        lead.force_login(User.objects.create(username="ml-lead"))
+    editor = client_as("editor")
+    for queue, waits in (f"{ML}.spare", False), (ML, True):
+        edit(lead, queue, {"resources": {"max": {"vcore": "7"}}})
+        (change,) = editor.get("/api/v1/changes").json()["results"]
+        assert change["needsApproval"] == ("Awaits approval" in editor.get("/changes/").text) == waits
+        assert ("/approve/" in editor.get(f"/review/?change={change['id']}").text) == waits
+        assert f"ykconsole_changes_awaiting_approval {waits:d}.0" in editor.get("/metrics").text
 
 
 def test_only_an_admin_changes_teams(api_as):

@@ -51,6 +51,9 @@ class Impact(Struct):
     later_harm: list[str] = []  # at a later switch; these are among the notes too
     needs_consent: bool = False
     clamped: dict[str, tuple[str, Resizer]] = {}  # by pod uid: its submitted spec and its resizer
+    # Where a team is given only its part: the rows of each list that are left out, and the whole's harm.
+    others: dict[str, int] = {}
+    is_harmful_as_a_whole: bool = False
 
     @property
     def broken_gangs(self) -> int:
@@ -69,7 +72,7 @@ class Impact(Struct):
             or self.later_harm
         ):
             return "harmful"
-        if self.broken_gangs:
+        if self.broken_gangs or self.is_harmful_as_a_whole:
             return "harmful"
         return "unknown" if self.unchecked else "safe"
 
