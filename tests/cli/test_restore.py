@@ -92,7 +92,7 @@ def test_a_backup_of_the_released_version_comes_back_whole(product, backup):
     assert list(differences(RECORDED["api"], answers)) == [
         ".status/revisions.results[0].state was 'loaded', and is 'saved'"  # until a worker has looked
     ]
-    assert yaml.safe_load(product.run("export", "--draft").stdout) == released("draft.yaml")
+    assert yaml.safe_load(product.run("export", "--change", change["id"]).stdout) == released("draft.yaml")
     assert_contains(visitor.whoami(product, visitor.sign_in(product, "editor")), {"role": "editor"})
     assert visitor.whoami(product, token=RECORDED["tokens"]["revoked"]) == 401
 

@@ -98,7 +98,7 @@ def test_the_alerts_read_metrics_that_exist(release):
     exposed += release.console.request("GET", "/metrics", headers=token).text
     used = set(re.findall(r"\bykconsole_\w+", ALERTS))
     assert used
-    assert used - set(re.findall(r"^\w+", exposed, re.MULTILINE)) == set()
+    assert used - set(re.findall(r"^(?:# TYPE )?(\w+)", exposed, re.MULTILINE)) == set()
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -17,6 +17,7 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.roles import COMMAND_LINE
 from ykconsole.backup import files
 from ykconsole.backup.checks import BackupError, check_database
+from ykconsole.config.backends.sqlite3.schema import DatabaseSchemaEditor
 from ykconsole.delivery.models import (
     Delivery,
     LoadReport,
@@ -89,8 +90,12 @@ def _as_default_database(file: Path) -> Iterator[None]:
     """Send every query to this file. With a second alias, a migration could still reach the real database."""
     options = {"init_command": "PRAGMA journal_mode=DELETE; PRAGMA synchronous=OFF"}
     settings = {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": options}
-    real = connections[DEFAULT_DB_ALIAS]
-    connections[DEFAULT_DB_ALIAS] = ConnectionHandler({DEFAULT_DB_ALIAS: settings})[DEFAULT_DB_ALIAS]
+    real, copy = (
+        connections[DEFAULT_DB_ALIAS],
+        ConnectionHandler({DEFAULT_DB_ALIAS: settings})[DEFAULT_DB_ALIAS],
+    )
+    copy.SchemaEditorClass = DatabaseSchemaEditor
+    connections[DEFAULT_DB_ALIAS] = copy
     try:
         with connection.cursor() as cursor:
             # Building an index sorts in temporary files, and in a container /tmp may be memory.

@@ -10,6 +10,7 @@ from django.db import OperationalError, transaction
 from django.db.backends.sqlite3 import base
 
 from ykconsole.config.backends.faults import BRIEF_WAIT_SECONDS, DISK_FULL, LOCKED, known_cause
+from ykconsole.config.backends.sqlite3.schema import DatabaseSchemaEditor
 
 # With less than this, even a small transaction may not fit.
 MIN_FREE_BYTES = 64 << 10
@@ -22,6 +23,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     Otherwise waiting writers would occupy the threads that readers need.
     """
 
+    SchemaEditorClass = DatabaseSchemaEditor
     _stuck_until = 0.0
 
     def __init__(self, settings_dict: dict[str, Any], alias: str) -> None:
