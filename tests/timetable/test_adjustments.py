@@ -215,3 +215,16 @@ def test_a_schedule_and_a_loan_are_made_in_a_browser(page_as):
     page.get_by_role("button", name="End now").click()
     page.get_by_text("None is in force").wait_for()
     assert etl_cores(in_force().policy.scheduler) == 4
+
+
+def test_consent_to_one_cut_does_not_cover_the_same_cut_at_another_time(api):
+    def put(*schedules, query=""):
+        spec = document(scheduler=tree(kills=True), schedules=list(schedules))
+        return api.put(f"/api/v1/policy{query}", spec)
+
+    assert put(nightly(), query="?allow_disruption=true").status_code == 200
+    assert "At 2031-03-03 18:00 UTC" in api.post(URL, loan(8)).json()["detail"]
+    assert put(nightly(), nightly(name="noon", start="13:00", end="14:00")).json()["code"] == "disruptive"
+    assert put(nightly(days=["mon", "tue"])).status_code == 200
+    covering = api.post(f"{URL}?allow_disruption=true", loan(8, until="2031-03-06T12:00:00Z"))
+    assert api.delete(covering["Location"]).status_code == 204

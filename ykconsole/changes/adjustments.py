@@ -91,7 +91,9 @@ def _checked(
 def _disruption(policy: Policy, before: Adjustments, after: Adjustments, now: datetime) -> str:
     """Return what going from one set of adjustments to the other would kill, now or at a later switch."""
     old, new = (effective.effective(policy, each, now).scheduler for each in (before, after))
-    later = describe_new_cuts(cuts(policy, before, now), cuts(policy, after, now))
+    # An early end may uncover a schedule's cuts, which were agreed to when it was published.
+    agreed = cuts(policy, before, now) | cuts(policy, (), now)
+    later = describe_new_cuts(agreed, cuts(policy, after, now))
     return f"{disruption_of(old, new)} {later}".strip()
 
 

@@ -140,6 +140,7 @@ def _first_error(config: SchedulerConfig) -> str:
 class Cut(NamedTuple):
     """A switch lowers a max that quota preemption enforces."""
 
+    at: datetime  # consent to one switch is not consent to the same cut at another time
     queue: str
     resource: str
     before: int | None  # None if there was no max
@@ -147,13 +148,13 @@ class Cut(NamedTuple):
     delay: str
 
 
-def cuts(policy: Policy, adjustments: Sequence[Adjustment], start: datetime) -> dict[Cut, datetime]:
-    """Return the coming switches that can kill pods, each with the first time that it happens."""
+def cuts(policy: Policy, adjustments: Sequence[Adjustment], start: datetime) -> set[Cut]:
+    """Return the coming switches that can kill pods."""
     effects: list[Effect] = [*policy.schedules, *adjustments]
     partition = default_partition(policy.scheduler) if policy.scheduler and effects else None
     if not (partition and partition.preemption and partition.preemption.quotapreemptionenabled):
-        return {}
-    queues, found = configured_queues(policy.scheduler), dict[Cut, datetime]()
+        return set()
+    queues, found = configured_queues(policy.scheduler), set[Cut]()
     for path, own in grouped(effects, str.lower).items():
         if path not in queues or not delay_seconds(delay := _quota_delay(queues, path)):
             continue
@@ -166,7 +167,7 @@ def cuts(policy: Policy, adjustments: Sequence[Adjustment], start: datetime) -> 
             before = maxima[earlier.positions]
             for resource, amount in maxima[later.positions].items():
                 if amount < before.get(resource, amount + 1):
-                    found.setdefault(Cut(path, resource, before.get(resource), amount, delay), later.since)
+                    found.add(Cut(later.since, path, resource, before.get(resource), amount, delay))
     return found
 
 
@@ -175,13 +176,15 @@ def _quota_delay(queues: dict[str, QueueConfig], path: str) -> str:
     return next((text for text in settings if text is not None), "")
 
 
-def describe_new_cuts(agreed: Iterable[Cut], coming: dict[Cut, datetime], shown: int = 3) -> str:
-    """Describe the cuts that nobody has agreed to yet, or return ""."""
-    new = sorted(coming.keys() - set(agreed), key=lambda cut: (coming[cut], cut.queue, cut.resource))
+def describe_new_cuts(agreed: set[Cut], coming: set[Cut], shown: int = 3) -> str:
+    """Describe the cuts that nobody has agreed to yet, each at its first time, or return ""."""
+    new: dict[tuple[str, str, int], Cut] = {}
+    for cut in sorted(coming - agreed):
+        new.setdefault((cut.queue, cut.resource, cut.after), cut)
     lines = [
-        f"At {format_moment(coming[cut])} the max of {cut.queue} falls to "
+        f"At {format_moment(cut.at)} the max of {cut.queue} falls to "
         f"{describe_amount(cut.resource, cut.after)}, and {cut.delay} later quota preemption kills "
         "whatever then runs above it."
-        for cut in new[:shown]
+        for cut in itertools.islice(new.values(), shown)
     ]
     return " ".join(lines + [f"And {len(new) - shown:,} more."] * (len(new) > shown))
