@@ -62,6 +62,9 @@ def test_a_loan_is_in_force_but_not_in_the_policy_and_the_history_keeps_it(api, 
         (loan(queue="root.nope"), "queue: the policy has no queue"),
         (loan(resources={}), "resources: is required"),
         (loan("lots"), "resources.max.vcore"),
+        (loan(resources={"max": {"cpu": "10"}}), "resources.max.cpu"),
+        (loan(resources={"max": {"gpu": "2"}}), "resources.max.gpu: has no effect"),
+        (loan(resources={"max": {"memory": "64"}}), "is only 64 bytes"),
         (loan(21), "the queues would be invalid"),
         (pause("root"), "below root"),
         (exemption("Not a name"), "namespace: must be"),
@@ -228,3 +231,12 @@ def test_consent_to_one_cut_does_not_cover_the_same_cut_at_another_time(api):
     assert put(nightly(days=["mon", "tue"])).status_code == 200
     covering = api.post(f"{URL}?allow_disruption=true", loan(8, until="2031-03-06T12:00:00Z"))
     assert api.delete(covering["Location"]).status_code == 204
+
+
+def test_a_schedule_warns_of_a_resource_that_has_no_effect(api, client_as):
+    typo = nightly(resources={"max": {"cpu": "8"}})
+    published = api.put("/api/v1/policy", document(scheduler=tree(), schedules=[typo])).json()
+    assert "spec.schedules[0].resources.max.cpu" in [each["path"] for each in published["warnings"]]
+    assert "Closed" in client_as("viewer").get("/timetable/").text
+    refused = api.put("/api/v1/policy", document(scheduler=tree(), schedules=[typo, nightly(21, "big")]))
+    assert "would be invalid" in refused.json()["detail"]

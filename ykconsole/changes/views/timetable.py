@@ -62,9 +62,11 @@ class TimetableView(TemplateView):
                 "sets": describe_settings(row.part),
                 "is_published": row.part in published,
                 "is_open": row.part in current.effects,
-                "bars": [] if row.findings else week.bars(row.part),
+                "has_errors": has_errors,
+                "bars": [] if has_errors else week.bars(row.part),
             }
             for row in rows
+            for has_errors in [any(finding.is_error for finding in row.findings)]
         ]
         return super().get_context_data(
             week=week,

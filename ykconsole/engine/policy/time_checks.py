@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from ykconsole.engine.policy.combinations import check_combinations
 from ykconsole.engine.policy.document import Policy, ScheduleSpec
 from ykconsole.engine.policy.effective import Adjustment, Effect, configured_queues, describe_settings
@@ -35,9 +37,9 @@ def check_schedules(policy: Policy, has_valid_queues: bool) -> Iterator[Problem]
         if schedule.name in names:
             own.append(Problem("name", f"another schedule is already named {schedule.name}"))
         names.add(schedule.name)
-        problems += [Problem(join_path(f"spec.schedules[{index}]", p.path), p.message) for p in own]
+        problems += [replace(p, path=join_path(f"spec.schedules[{index}]", p.path)) for p in own]
     yield from problems
-    if has_valid_queues and not problems:
+    if has_valid_queues and all(problem.severity != "error" for problem in problems):
         yield from _check_together(Policy(scheduler=policy.scheduler, schedules=policy.schedules))
 
 
@@ -74,7 +76,7 @@ def _check_queue(effect: Effect, queues: Mapping[str, QueueConfig]) -> Iterator[
         collector = ProblemCollector()
         collector.check_amounts("resources.guaranteed", effect.resources.guaranteed)
         collector.check_amounts("resources.max", effect.resources.max)
-        yield from (problem for problem in collector.problems if problem.severity == "error")
+        yield from collector.problems
 
 
 def check_adjustment(adjustment: Adjustment, queues: Mapping[str, QueueConfig]) -> Iterator[Problem]:
@@ -92,7 +94,8 @@ def check_adjustment(adjustment: Adjustment, queues: Mapping[str, QueueConfig]) 
         if not _NAME.fullmatch(adjustment.namespace):
             yield Problem("namespace", _NAME_RULE)
     else:
-        yield from _check_queue(adjustment, queues)
+        # It has no review at which somebody would read a warning, such as that `cpu` has no effect.
+        yield from (replace(problem, severity="error") for problem in _check_queue(adjustment, queues))
         names = [queues[path].name for path in path_and_ancestors(adjustment.queue) if path in queues]
         if kind == "pause" and (name := next((each for each in names if each != each.lower()), None)):
             cause = f"a pause is a limit, and the scheduler ignores limits in and below {name}"
