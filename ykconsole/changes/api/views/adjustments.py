@@ -20,6 +20,7 @@ from ykconsole.common.api.pagination import OffsetPagination
 from ykconsole.common.api.query import PageQuery, Query, validated_query
 from ykconsole.engine.forecast.impact.report import Verdict
 from ykconsole.engine.policy.document import PolicyFile
+from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.queues.model import QueueResources
 from ykconsole.policy.api.schemas import as_policy_file, json_body
 from ykconsole.policy.api.views.base import json_object_body
@@ -76,7 +77,11 @@ def _item(row: Adjustment) -> AdjustmentItem:
 
 
 def _requested(request: Request, **fields: Any) -> adjustments.AdjustmentRequest:
-    return read_part(json_object_body(request) | fields, adjustments.AdjustmentRequest)
+    body = json_object_body(request)
+    if isinstance(amounts := body.get("resources"), dict) and amounts.keys() - {"max", "guaranteed"}:
+        shape = '{"max": {"vcore": "16"}, "guaranteed": {"vcore": "8"}}'
+        raise Invalid([Problem("resources", f"must give new totals under max, guaranteed or both: {shape}")])
+    return read_part(body | fields, adjustments.AdjustmentRequest)
 
 
 class AdjustmentListApiView(APIView):
