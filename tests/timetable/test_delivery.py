@@ -121,3 +121,17 @@ def test_adjustments_that_a_restored_database_lacks_are_drift_and_are_not_adopte
     assert "as after a restore" in found.reason
     drift.adopt("policy", found.seen, ADMIN)
     assert digest(draft_of("admin").policy) == revision.digest
+
+
+def test_drift_that_holds_up_a_switch_is_shown(cluster, clock, api_as, client_as):
+    publish(scheduler=tree())
+    make(loan(until="2031-03-03T13:00:00Z"))
+    cluster.deliver()
+    cluster.put(CONFIGS, {"queues.yaml": as_text(tree(etl=9))})
+    clock.set(14)
+    api, waits = api_as("editor"), "no schedule or adjustment starts or ends there"
+    assert waits in cluster.deliver()["queues"].cause
+    assert waits in client_as("viewer").get("/timetable/").text
+    impact = api.post("/api/v1/adjustments/impact", loan()).json()
+    assert (impact["verdict"], "drifted" in impact["unchecked"][0]) == ("unknown", True)
+    assert waits in api.post("/api/v1/adjustments", pause()).json()["warnings"][0]

@@ -13,7 +13,8 @@ from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, is_person, requi
 from ykconsole.changes import approval
 from ykconsole.common.errors import Conflict, Disruptive
 from ykconsole.delivery.drift import trigger_delivery
-from ykconsole.delivery.status import live_deployment
+from ykconsole.delivery.live_queues import unresolved_drift
+from ykconsole.delivery.status import SWITCHES_WAIT, live_deployment
 from ykconsole.engine.forecast.impact.later import add_later_impact
 from ykconsole.engine.forecast.impact.replay import replay
 from ykconsole.engine.forecast.impact.result import Impact
@@ -97,6 +98,13 @@ def _disruption(policy: Policy, before: Adjustments, after: Adjustments, now: da
     return f"{disruption_of(old, new)} {later}".strip()
 
 
+def drift_warnings() -> list[str]:
+    return [
+        f"An admin must adopt or overwrite the drift in {target.location}. {SWITCHES_WAIT}"
+        for target in unresolved_drift({}).values()
+    ]
+
+
 def impact_of(request: AdjustmentRequest, actor: Actor) -> Impact:
     """Return what the adjustment would do. A view that calls this must set `costly_methods`."""
     now = present()
@@ -105,6 +113,9 @@ def impact_of(request: AdjustmentRequest, actor: Actor) -> Impact:
     with MirroredCluster(live_deployment()) as cluster:
         impact = replay(effective.effective(*before, now), effective.effective(*after, now), cluster)
         add_later_impact(impact, before, after, now, cluster)
+    if held_up := drift_warnings():
+        impact.notes += held_up
+        impact.unchecked.insert(0, "what the cluster has, which has drifted from the policy")
     return impact
 
 

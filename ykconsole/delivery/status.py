@@ -22,6 +22,7 @@ State = Literal["none", "drift", "saved", "written", "loaded"]
 
 TONES = {"none": "secondary", "drift": "danger", "saved": "warning", "written": "info", "loaded": "success"}
 NO_WORKER = "No worker is delivering: check that one runs, and that it can write to the database."
+SWITCHES_WAIT = "Until then, no schedule or adjustment starts or ends there."
 
 _PROGRESS: tuple[State, ...] = ("drift", "saved", "written", "loaded", "none")
 
@@ -191,6 +192,8 @@ def _target_status(
     elif target.drift and not approval and (is_checked or not worker.delivering):
         status.state, status.stuck = "drift", True
         status.cause = f"Drift in {target.location}. {target.drift} An admin must adopt or overwrite it."
+        if newest.switch:
+            status.cause += f" {SWITCHES_WAIT}"
     elif not newest.number:
         status.state, status.cause = "none", "Nothing has been published."
     elif not is_checked:

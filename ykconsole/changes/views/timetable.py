@@ -69,6 +69,7 @@ class TimetableView(TemplateView):
             for has_errors in [any(finding.is_error for finding in row.findings)]
         ]
         return super().get_context_data(
+            held_up=adjustments.drift_warnings(),
             week=week,
             zones=zones,
             schedules=schedules,

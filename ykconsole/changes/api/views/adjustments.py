@@ -7,6 +7,7 @@ from django.http import Http404
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from msgspec import Struct
+from msgspec.structs import asdict
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -41,6 +42,10 @@ class AdjustmentItem(Struct, kw_only=True, rename="camel"):
     created_at: datetime
     ended_at: datetime | None
     ended_by: str  # empty unless it was ended early
+
+
+class NewAdjustment(AdjustmentItem, kw_only=True):
+    warnings: list[str]
 
 
 class AdjustmentImpact(Struct, kw_only=True, rename="camel"):
@@ -95,13 +100,14 @@ class AdjustmentListApiView(APIView):
         return paging.get_paginated_response(list(map(_item, paging.paginate_queryset(rows, request))))
 
     @extend_schema(
-        request=json_body(adjustments.AdjustmentRequest), responses={201: schema_of(AdjustmentItem)}
+        request=json_body(adjustments.AdjustmentRequest), responses={201: schema_of(NewAdjustment)}
     )
     def post(self, request: Request) -> Response:
-        """Make an adjustment. It is in force at once."""
+        """Make an adjustment. It is delivered at once, unless `warnings` says that drift holds it up."""
         consent = {"allowDisruption": True} if validated_query(request)["allow_disruption"] else {}
         row = adjustments.make(_requested(request, **consent), actor_of(request))
-        return Response(_item(row), 201, headers={"Location": f"{request.path}/{row.pk}"})
+        made = NewAdjustment(**asdict(_item(row)), warnings=adjustments.drift_warnings())
+        return Response(made, 201, headers={"Location": f"{request.path}/{row.pk}"})
 
 
 class AdjustmentApiView(APIView):
