@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from tests.delivery.conftest import cluster, environment  # noqa: F401
+from ykconsole.policy import published
 
 
 class Clock:
@@ -15,6 +16,9 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
+    # These tell revisions apart by number and time, and with this clock every test has the same ones.
+    published._outline.cache_clear()
+    published._teams.cache_clear()
     clock = Clock()
     monkeypatch.setattr(timezone, "now", lambda: clock.now)
     return clock
