@@ -241,3 +241,15 @@ def test_a_schedule_warns_of_a_resource_that_has_no_effect(api, client_as):
     assert "Closed" in client_as("viewer").get("/timetable/").text
     refused = api.put("/api/v1/policy", document(scheduler=tree(), schedules=[typo, nightly(21, "big")]))
     assert "would be invalid" in refused.json()["detail"]
+
+
+def test_a_change_that_an_adjustment_forbids_is_neither_safe_nor_offered(api, client_as):
+    publish(scheduler=tree(name="renamed"))
+    make(loan(queue="root.data.renamed"))
+    assert api.put("/api/v1/draft", document(scheduler=tree())).status_code == 200
+    impact = api.get("/api/v1/draft/impact").json()
+    assert "with which it conflicts" in impact["unchecked"][0]
+    for path in "/review/", "/revisions/1/rollback/":
+        page = client_as("editor").get(path).text
+        assert "The loan to root.data.renamed needs its queue" in page
+        assert 'name="reviewed"' not in page

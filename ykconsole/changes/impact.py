@@ -101,9 +101,9 @@ def preview(candidate: Policy, replay_id: str = "", adopted: Adopted = NOTHING_A
     with MirroredCluster(live_deployment()) as cluster:
         mirror_freshness, impact = cluster.freshness, replay(before, after, cluster)
         add_later_impact(impact, (base.policy, adjustments), (candidate, adjustments), moment, cluster)
-    impact.notes += (
-        f"It cannot be published: {each}." for each in check_adjustments(candidate, adjustments, moment)
-    )
+    if conflicts := check_adjustments(candidate, adjustments, moment):
+        impact.notes += (f"It cannot be published: {each}." for each in conflicts)
+        impact.unchecked.insert(0, "the change together with the adjustments, with which it conflicts")
     if before != after and base.policy.scheduler and QUEUES in unresolved_drift(adopted):
         impact.unchecked.insert(0, "the queues that the scheduler has, which have drifted from the policy's")
     result = Preview(

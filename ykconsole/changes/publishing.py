@@ -17,7 +17,6 @@ from ykconsole.engine.policy.delegation import OUTSIDE_CONFLICT
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.merge import Clash, merge
 from ykconsole.engine.policy.outline import Edits, Outline
-from ykconsole.engine.policy.time_checks import check_adjustments
 from ykconsole.engine.policy.validation import check_policy
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy.draft import (
@@ -41,7 +40,7 @@ from ykconsole.policy.published import (
     revision_or_404,
 )
 from ykconsole.policy.signals import adoption_published, publishing, revision_published
-from ykconsole.timetable.switching import open_adjustments, present, record_switch
+from ykconsole.timetable.switching import conflicts_with_adjustments, record_switch
 
 MAX_MESSAGE_LENGTH = 2000
 # A review stays good while at most this many other revisions are published.
@@ -262,8 +261,7 @@ def _publish(
         require_role(actor, Role.ADMIN, f"publish a change to {'; '.join(admin_only)}")
     override_reason = approval.check(actor, change, order.override_reason)
     publishing.send(Revision, policy=policy)
-    now = present()
-    raise_on_errors(check_adjustments(policy, open_adjustments(now), now))
+    raise_on_errors(conflicts_with_adjustments(policy))
     if (kills := disruption_by(policy, adopted)) and not order.allow_disruption:
         raise Disruptive(kills)
     author = change.author if change else actor.name

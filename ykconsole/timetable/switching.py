@@ -8,7 +8,9 @@ from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor
 from ykconsole.engine.policy import effective
 from ykconsole.engine.policy.document import Policy, ScheduleSpec, digest
+from ykconsole.engine.policy.time_checks import check_adjustments
 from ykconsole.engine.policy.windows import next_edge
+from ykconsole.engine.problems import Problem
 from ykconsole.engine.queues.semantic_hash import semantic_hash
 from ykconsole.policy.draft import locked
 from ykconsole.timetable.in_force import InForce, in_force
@@ -33,6 +35,12 @@ def if_published(candidate: Policy) -> Policy:
     """Return the effective policy that publishing this valid policy now would give."""
     now = present()
     return effective.effective(candidate, open_adjustments(now), now)
+
+
+def conflicts_with_adjustments(candidate: Policy) -> list[Problem]:
+    """Return why this valid policy cannot be published while the adjustments last."""
+    now = present()
+    return check_adjustments(candidate, open_adjustments(now), now)
 
 
 def switch_if_due() -> InForce:

@@ -24,6 +24,7 @@ from ykconsole.policy.draft import Draft, locked, requested_draft, taken_from
 from ykconsole.policy.models import Change
 from ykconsole.policy.rows import rows_of, save_row
 from ykconsole.policy.views.links import findings_context
+from ykconsole.timetable.switching import conflicts_with_adjustments
 
 
 def redirect_to_outcome(request: HttpRequest, outcome: publishing.PublishOutcome) -> HttpResponse:
@@ -68,6 +69,7 @@ class DraftReviewView(SaveFormView):
             clashes=clash_lines(draft.clashes),
             findings=findings_context(draft.findings, linked=draft.is_own and change.is_current),
             has_errors=has_errors,
+            conflicts=conflicts_with_adjustments(draft.policy) if publishable else [],
             critical=check_critical_pods(draft.base_policy, draft.policy) if publishable else None,
             disruption=disruption_by(draft.policy, change.adopted) if publishable else "",
             drifted=unresolved_drift(change.adopted).values(),

@@ -25,6 +25,7 @@ from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.policy.files import to_yaml
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import newest_revision, revision_or_404
+from ykconsole.timetable.switching import conflicts_with_adjustments
 
 
 class RevisionListView(TableView):
@@ -114,6 +115,7 @@ class RollbackView(SaveFormView):
             needs_approval=approval.is_required(),
             critical=check_critical_pods(base.policy, revision.policy),
             disruption=disruption_by(revision.policy),
+            conflicts=conflicts_with_adjustments(revision.policy),
             reviewed=base.number,
             changes=changes_between(base.policy, revision.policy) if base.digest != revision.digest else None,
             **kwargs,
