@@ -89,7 +89,7 @@ def test_nothing_may_leave_an_invalid_combination_later(api):
     make(loan(until="2031-03-04T12:00:00Z"))
     with pytest.raises(Invalid, match=r"from 2031-03-03 22:00 UTC, with schedule night and the loan"):
         publish(scheduler=tree(), schedules=[nightly(5, queue="root.data")])
-    with pytest.raises(Invalid, match="End it first"):
+    with pytest.raises(Invalid, match="Wait for its end"):
         publish(scheduler=tree(name="renamed"))
 
 

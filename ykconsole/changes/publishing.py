@@ -121,6 +121,8 @@ def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
         raise approval.NeedsApproval(f"This is a proposal, which an editor must approve. {' '.join(causes)}")
     if not draft.actor.is_scoped:
         return _publish(draft.outline, order, draft.change, is_delegated=True)
+    if conflicts_with_adjustments(draft.policy):
+        raise Invalid(_own_conflicts(draft) or [Problem("", f"This {OUTSIDE_CONFLICT}")])
     if kills_pods(draft) and not order.allow_disruption:
         raise Disruptive("A queue would hold more than its lowered maximum.")
     try:
@@ -130,6 +132,12 @@ def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
             raise
         raise Invalid([Problem("", f"This {OUTSIDE_CONFLICT}")]) from None
     return PublishOutcome(outcome.revision, outcome.created, [each.problem for each in draft.findings], [])
+
+
+def _own_conflicts(draft: Draft) -> list[Problem]:
+    """Check only what the lead may see, so that the messages hold nothing from outside."""
+    queues = [team.queue for team in draft.policy.teams if draft.actor.team_roles.get(team.name) == "lead"]
+    return conflicts_with_adjustments(draft.shown_policies[1], queues)
 
 
 def kills_pods(draft: Draft) -> bool:

@@ -1,5 +1,6 @@
 """Records a switch whenever the clock, a publish or an adjustment changes what is in force."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from django.utils import timezone
@@ -7,6 +8,7 @@ from django.utils import timezone
 from ykconsole.accounts import audit
 from ykconsole.accounts.roles import Actor
 from ykconsole.engine.policy import effective
+from ykconsole.engine.policy.delegation import bears_on
 from ykconsole.engine.policy.document import Policy, ScheduleSpec, digest
 from ykconsole.engine.policy.time_checks import check_adjustments
 from ykconsole.engine.policy.windows import next_edge
@@ -37,10 +39,14 @@ def if_published(candidate: Policy) -> Policy:
     return effective.effective(candidate, open_adjustments(now), now)
 
 
-def conflicts_with_adjustments(candidate: Policy) -> list[Problem]:
-    """Return why this valid policy cannot be published while the adjustments last."""
+def conflicts_with_adjustments(candidate: Policy, queues: Collection[str] | None = None) -> list[Problem]:
+    """Return why this valid policy cannot be published while the adjustments last.
+
+    With `queues`, only the adjustments that bear on them count.
+    """
     now = present()
-    return check_adjustments(candidate, open_adjustments(now), now)
+    adjustments = [each for each in open_adjustments(now) if queues is None or bears_on(each.queue, queues)]
+    return check_adjustments(candidate, adjustments, now)
 
 
 def switch_if_due() -> InForce:

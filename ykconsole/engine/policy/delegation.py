@@ -1,7 +1,7 @@
 """What a team sees of a policy, and which edits its leads may make and publish."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from ykconsole.engine.problems import Problem
 from ykconsole.engine.queues.acl import Acl, parse_acl
 from ykconsole.engine.queues.amounts import Amounts, add_to
 from ykconsole.engine.queues.model import ChildTemplate, PartitionConfig, QueueConfig
-from ykconsole.engine.queues.names import DEFAULT_PARTITION, ROOT
+from ykconsole.engine.queues.names import DEFAULT_PARTITION, ROOT, path_and_ancestors
 from ykconsole.engine.queues.tree import guaranteed_of, partition_name, rules_of
 
 # These order a queue's own applications. Any other may change who is served or preempted outside it.
@@ -68,6 +68,8 @@ class Delegation:
         if self._tops(before) != self._tops(after):
             return "Only an admin can rename, move or delete a team's queue."
         for key, part in edits.parts.items():
+            if key[0] == "schedule" and any(kind == "queue" for kind, _ in edits.parts):
+                return "A schedule names that queue or one below it, so only an editor can rename or move it."
             if (key in before.parts and key not in old) or (part and key not in new):
                 return "A lead can change only the team's queues and overrides."
             if part and key[0] == "override" and part.value.force_selinux_relabel:
@@ -112,9 +114,21 @@ class Delegation:
         return ""
 
 
+def bears_on(path: str, queues: Iterable[str]) -> bool:
+    """Return whether the path is one of these queues, or is above or below one."""
+    lower = path.lower()
+    return any(
+        lower in path_and_ancestors(each.lower()) or lower.startswith(f"{each.lower()}.") for each in queues
+    )
+
+
 def pruned(outline: Outline, own: Collection[Key]) -> Outline:
-    """Return the policy with only these parts, and the names and bounds of the queues above them."""
+    """Return only these parts, the names and bounds of the queues above them, and the schedules of either."""
     parts = {ROUTING: outline.parts[ROUTING], IDENTITY: Part(Identity())}
+    tops = [outline.name(key) for key in own if key[0] == "queue" and outline.parts[key].parent not in own]
+    for key in outline.children(None, "schedule"):
+        if bears_on(outline.parts[key].value.queue, tops):
+            parts[key] = outline.parts[key]
     for key in {above for each in own for above in outline.lineage(each)}:
         part = parts[key] = outline.parts[key]
         if key in own or key == SCHEDULER:
@@ -128,6 +142,10 @@ def pruned(outline: Outline, own: Collection[Key]) -> Outline:
     return Outline(parts, {g: tuple(key for key in outline.children(*g) if key in parts) for g in groups})
 
 
+def _is_schedule_error(finding: Finding) -> bool:
+    return bool(finding.is_error and finding.key and finding.key[0] == "schedule")
+
+
 def own_findings(findings: Sequence[Finding], outline: Outline, own: Collection[Key]) -> list[Finding]:
     """Return the findings that a team may read.
 
@@ -137,6 +155,10 @@ def own_findings(findings: Sequence[Finding], outline: Outline, own: Collection[
     local = findings_of(pruned(outline, own)) if findings else []
     readable = {(each.key, each.field, each.message): each for each in local}
     found: dict[Finding, None] = {}
+    # An error of a combination names all of it, so it reads otherwise without other teams' schedules.
+    if any(map(_is_schedule_error, findings)) and (scheduled := list(filter(_is_schedule_error, local))):
+        found = {Finding(Problem("", str(each))): None for each in scheduled}
+        findings = [each for each in findings if not _is_schedule_error(each)]
     for each in findings:
         if same := readable.get((each.key, each.field, each.message)):
             found[same] = None

@@ -108,7 +108,7 @@ def check_adjustments(policy: Policy, adjustments: Sequence[Adjustment], now: da
         return []
     queues = configured_queues(policy.scheduler)
     problems = [
-        Problem("", f"{each} needs its queue to stay as it is named. End it first, or wait for its end")
+        Problem("", f"{each} needs its queue to stay as it is named. Wait for its end, or have it ended")
         for each in adjustments
         if any(check_adjustment(each, queues))
     ]
