@@ -3,7 +3,7 @@
 import pytest
 
 from tests.teams.test_leads import ML, call, edit, try_to_publish
-from tests.teams.world import SECRET, publish, queue_id, token_client
+from tests.teams.world import SECRET, publish, queue_id, signed_in, token_client
 from tests.timetable.plans import exemption, loan, make, nightly, pause
 
 THEIRS = f"root.dept.{SECRET}"
@@ -54,3 +54,12 @@ def test_a_lead_is_told_which_adjustment_is_in_the_way(lead, adjustment, body, w
     edit(lead, f"{ML}.extra", body)
     answer = try_to_publish(lead)
     assert (answer.status_code, words in answer.text, SECRET in answer.text) == (400, True, False)
+
+
+def test_a_teams_page_has_its_own_schedules_and_adjustments(lead):
+    for body in loan(queue=ML), pause("root.dept"), exemption("ml-a"):
+        make(body)
+    page = signed_in("ml-member").get("/teams/ml/").text
+    assert all(words in page for words in ("Backfill", "Storage is down", "Load test", "Schedule night"))
+    assert SECRET not in page
+    assert "/timetable/" not in page
