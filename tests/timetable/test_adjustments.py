@@ -46,6 +46,7 @@ def test_a_loan_is_in_force_but_not_in_the_policy_and_the_history_keeps_it(api, 
     assert (cores_in("policy/effective"), cores_in("policy")) == (cores(10), cores(4))
     clock.set(15)
     assert [api.delete(made["Location"]).status_code for _ in range(2)] == [204, 409]
+    clock.set(16)
     moments = (f"policy/effective?at=2031-03-03T{hour}:30:00Z" for hour in (12, 13, 15))
     assert list(map(cores_in, moments)) == [cores(4), cores(10), cores(4)]
     assert api.get(f"{URL}?active=true").json()["results"] == []
@@ -253,3 +254,12 @@ def test_a_change_that_an_adjustment_forbids_is_neither_safe_nor_offered(api, cl
         page = client_as("editor").get(path).text
         assert "The loan to root.data.renamed needs its queue" in page
         assert 'name="reviewed"' not in page
+
+
+@pytest.mark.parametrize("moment", ["2031-03-04T12:00Z", "0001-01-01T00:00+14:00", "9999-12-31T23:59-14:00"])
+def test_the_history_has_no_answer_for_the_future_or_the_ends_of_time(api, client_as, moment):
+    assert api.get("/api/v1/policy/effective", {"at": moment}).status_code == 400
+    editor = client_as("editor")
+    assert "between 1970 and now" in editor.get("/timetable/history/", {"at": moment}).text
+    form = {"queue": "root.data", "reason": "Why", "until": moment}
+    assert editor.post("/timetable/add/pause/", form).status_code < 500

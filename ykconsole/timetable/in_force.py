@@ -3,8 +3,11 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
+
+from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from ykconsole.engine.policy.document import Policy
 from ykconsole.engine.policy.effective import Effect, temporary_part, with_effects
@@ -83,6 +86,12 @@ def in_force() -> InForce:
     """Return what is in force now. Before the first publish, that is revision 0."""
     revision = published_revision()
     return InForce(revision, Switch.objects.filter(revision=revision.number).first())
+
+
+def require_past(moment: datetime) -> None:
+    """A validator for forms and queries. The minute is for a caller whose clock is fast."""
+    if not datetime(1970, 1, 1, tzinfo=UTC) <= moment <= timezone.now() + timedelta(minutes=1):
+        raise ValidationError("Give a moment between 1970 and now.")
 
 
 def history_until(moment: datetime) -> Iterator[InForce]:

@@ -1,7 +1,7 @@
 """The pages for the week's schedules, for adjustments, and for what was in force when."""
 
 import itertools
-from datetime import UTC, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -26,7 +26,7 @@ from ykconsole.policy.forms.fields import StringField
 from ykconsole.policy.forms.schedules import resource_sections
 from ykconsole.policy.rows import rows_of
 from ykconsole.policy.serialization import read_part
-from ykconsole.timetable.in_force import history_until, in_force
+from ykconsole.timetable.in_force import history_until, in_force, require_past
 from ykconsole.timetable.models import Adjustment
 from ykconsole.timetable.week import Week
 
@@ -80,7 +80,10 @@ class TimetableView(TemplateView):
 
 class MomentForm(forms.Form):
     at = forms.DateTimeField(
-        required=False, label="At (UTC)", widget=forms.DateTimeInput({"type": "datetime-local", "step": 1})
+        required=False,
+        label="At (UTC)",
+        widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}),
+        validators=[require_past],
     )
 
 
@@ -143,7 +146,7 @@ class AdjustmentAddView(SaveFormView):
     def save(self, form: AdjustmentForm) -> str | HttpResponse:
         actor, data = actor_of(self.request), form.cleaned_data
         fields = {
-            "until": data["until"].astimezone(UTC).isoformat(),
+            "until": data["until"].isoformat(),
             "allowDisruption": data["allow_disruption"],
         }
         try:

@@ -26,7 +26,7 @@ from ykconsole.engine.queues.model import QueueResources
 from ykconsole.policy.api.schemas import as_policy_file, json_body
 from ykconsole.policy.api.views.base import json_object_body
 from ykconsole.policy.serialization import read_part
-from ykconsole.timetable.in_force import in_force, in_force_at
+from ykconsole.timetable.in_force import in_force, in_force_at, require_past
 from ykconsole.timetable.models import Adjustment
 
 
@@ -74,7 +74,9 @@ class AdjustmentConsentQuery(Query):
 
 
 class MomentQuery(Query):
-    at = serializers.DateTimeField(required=False, help_text="A moment in the past. The default is now.")
+    at = serializers.DateTimeField(
+        required=False, validators=[require_past], help_text="A moment in the past. The default is now."
+    )
 
 
 def _item(row: Adjustment) -> AdjustmentItem:
