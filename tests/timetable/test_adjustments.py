@@ -263,3 +263,16 @@ def test_the_history_has_no_answer_for_the_future_or_the_ends_of_time(api, clien
     assert "between 1970 and now" in editor.get("/timetable/history/", {"at": moment}).text
     form = {"queue": "root.data", "reason": "Why", "until": moment}
     assert editor.post("/timetable/add/pause/", form).status_code < 500
+
+
+def test_the_impact_sums_up_harmless_switches_and_doubts_an_unknown_namespace(clock, api_as, settings):
+    settings.DEMO = True
+    seeding.seed()
+    api = api_as("editor")
+    make(pause("root.web.search", until="2031-03-03T13:00:00Z"))
+    make(pause("root.web.search", until="2031-03-03T14:00:00Z"))
+    more = loan(queue="root.web.search", resources={"max": {"pods": "9000"}})
+    assert api.post(f"{URL}/impact", more).json()["notes"] == [
+        "No harm was found at the switches of 2031-03-03 13:00 UTC, 2031-03-03 14:00 UTC."
+    ]
+    assert "no namespace typo" in api.post(f"{URL}/impact", exemption("typo")).json()["notes"][0]

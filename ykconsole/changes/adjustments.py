@@ -113,6 +113,8 @@ def impact_of(request: AdjustmentRequest, actor: Actor) -> Impact:
     with MirroredCluster(live_deployment()) as cluster:
         impact = replay(effective.effective(*before, now), effective.effective(*after, now), cluster)
         add_later_impact(impact, before, after, now, cluster)
+        if row.namespace and cluster.knows_namespaces() and not cluster.namespace(row.namespace):
+            impact.notes.append(f"The cluster has no namespace {row.namespace} now. Check its spelling.")
     if held_up := drift_warnings():
         impact.notes += held_up
         impact.unchecked.insert(0, "what the cluster has, which has drifted from the policy")

@@ -21,7 +21,7 @@ def add_later_impact(impact: Impact, before: Plan, after: Plan, now: datetime, c
     if text := describe_new_cuts(cuts(*before, now), cuts(*after, now)):
         impact.needs_consent = True
         impact.later_harm.append(text)
-    moments = _moments(before, after, now)
+    moments, harmless = _moments(before, after, now), []
     for moment in moments[:MAX_REPLAYS]:
         old, new = effective(*before, moment), effective(*after, moment)
         if old.scheduler == new.scheduler:
@@ -38,9 +38,11 @@ def add_later_impact(impact: Impact, before: Plan, after: Plan, now: datetime, c
             )
             impact.later_harm.append(f"{when}, {counts}. {next(iter(causes), '')}".strip())
         else:
-            impact.notes.append(f"{when}, other schedules or adjustments apply. No harm was found then.")
+            harmless.append(format_moment(moment))
         impact.unchecked += [text for text in later.unchecked if text not in impact.unchecked]
     impact.notes += impact.later_harm
+    if harmless:
+        impact.notes.append(f"No harm was found at the switches of {', '.join(harmless)}.")
     if rest := moments[MAX_REPLAYS:]:
         impact.unchecked.append(
             f"today's pods under {len(rest):,} more combinations of schedules and adjustments, "
