@@ -27,28 +27,29 @@ PUBLIC = (
 # To open one of these, make its view start from `visible` or `Draft.shows`, and list it in accounts/teams.py.
 CLOSED = """
     accounts:audit accounts:user accounts:user-add accounts:user-delete accounts:users advice:advice
-    advice:harm advice:try advice:use api:adjustment api:adjustment-impact api:adjustments api:adopt-cluster
-    api:advice api:advice-try api:approval api:auditentry-list api:change-approve api:change-detail
-    api:change-list api:change-resolve api:change-take-over api:draft-impact api:draft-impact-list api:drift
-    api:effective-policy api:explain-case api:export api:file-diff api:file-impact api:file-impact-list
-    api:harm api:namespace-pattern-detail api:namespace-pattern-list api:nodes api:partition-detail
-    api:partition-list api:partition-parentqueue-preset api:placement-rule-detail api:placement-rule-list
-    api:policy api:prometheus api:real-use api:revision-detail api:revision-diff api:revision-states
-    api:rollback-impact api:rollback-impact-list api:schedule-detail api:schedule-list api:scheduler
-    api:set-aside api:settings api:sources api:status api:user-detail api:user-list api:user-reset-password
-    changes:add changes:adjustment-add changes:adjustment-end changes:approval changes:approve
-    changes:blacklist-critical changes:draft-diff changes:draft-impact changes:draft-list changes:list
-    changes:resolve changes:review changes:revision changes:revision-delivery changes:revision-diff
-    changes:revision-file changes:revisions changes:rollback changes:rollback-impact changes:rollback-list
-    changes:skip-guaranteed changes:take-over changes:timetable changes:timetable-history changes:title
-    delivery:adopt-cluster delivery:drift delivery:status explain:namespace explain:namespaces
-    explain:pattern-matches policy:discard policy:export policy:import policy:partition policy:partition-add
-    policy:partition-delete policy:partition-limit policy:partition-limit-add policy:partition-limit-delete
-    policy:partitions policy:pattern policy:pattern-add policy:pattern-delete policy:patterns
-    policy:queue-lines policy:queues policy:rule policy:rule-add policy:rule-delete policy:rule-preset
-    policy:rules policy:schedule policy:schedule-add policy:schedule-delete policy:scheduler-remove
+    advice:harm advice:try advice:use api:adopt-cluster api:advice api:advice-try api:approval
+    api:auditentry-list api:change-approve api:change-detail api:change-list api:change-resolve
+    api:change-take-over api:draft-impact api:draft-impact-list api:drift api:explain-case api:export
+    api:file-diff api:file-impact api:file-impact-list api:harm api:namespace-pattern-detail
+    api:namespace-pattern-list api:nodes api:partition-detail api:partition-list
+    api:partition-parentqueue-preset api:placement-rule-detail api:placement-rule-list api:policy
+    api:prometheus api:real-use api:revision-detail api:revision-diff api:revision-states
+    api:rollback-impact api:rollback-impact-list api:scheduler api:set-aside api:settings api:sources
+    api:status api:user-detail api:user-list api:user-reset-password changes:add changes:approval
+    changes:approve changes:blacklist-critical changes:draft-diff changes:draft-impact changes:draft-list
+    changes:list changes:resolve changes:review changes:revision changes:revision-delivery
+    changes:revision-diff changes:revision-file changes:revisions changes:rollback changes:rollback-impact
+    changes:rollback-list changes:skip-guaranteed changes:take-over changes:title delivery:adopt-cluster
+    delivery:drift delivery:status explain:namespace explain:namespaces explain:pattern-matches
+    policy:discard policy:export policy:import policy:partition policy:partition-add policy:partition-delete
+    policy:partition-limit policy:partition-limit-add policy:partition-limit-delete policy:partitions
+    policy:pattern policy:pattern-add policy:pattern-delete policy:patterns policy:queue-lines policy:queues
+    policy:rule policy:rule-add policy:rule-delete policy:rule-preset policy:rules policy:scheduler-remove
     policy:scheduler-start policy:settings teams:add teams:delete teams:edit teams:onboard workloads:node
     workloads:node-totals workloads:nodes workloads:pools workloads:set-aside
+    api:adjustment api:adjustment-impact api:adjustments api:effective-policy api:schedule-detail
+    api:schedule-list changes:adjustment-add changes:adjustment-end changes:timetable
+    changes:timetable-history policy:schedule policy:schedule-add policy:schedule-delete
 """
 QUERIES = [
     "",
