@@ -48,6 +48,9 @@ CLOSED = """
     policy:rule policy:rule-add policy:rule-delete policy:rule-preset policy:rules policy:scheduler-remove
     policy:scheduler-start policy:settings teams:add teams:delete teams:edit teams:onboard workloads:node
     workloads:node-totals workloads:nodes workloads:pools workloads:set-aside
+    api:adjustment api:adjustment-impact api:adjustments api:effective-policy api:schedule-detail
+    api:schedule-list changes:adjustment-add changes:adjustment-end changes:timetable
+    changes:timetable-history policy:schedule policy:schedule-add policy:schedule-delete
 """
 QUERIES = [
     "",

@@ -46,6 +46,7 @@ def test_a_loan_is_in_force_but_not_in_the_policy_and_the_history_keeps_it(api, 
     assert (cores_in("policy/effective"), cores_in("policy")) == (cores(10), cores(4))
     clock.set(15)
     assert [api.delete(made["Location"]).status_code for _ in range(2)] == [204, 409]
+    clock.set(16)
     moments = (f"policy/effective?at=2031-03-03T{hour}:30:00Z" for hour in (12, 13, 15))
     assert list(map(cores_in, moments)) == [cores(4), cores(10), cores(4)]
     assert api.get(f"{URL}?active=true").json()["results"] == []
@@ -62,6 +63,10 @@ def test_a_loan_is_in_force_but_not_in_the_policy_and_the_history_keeps_it(api, 
         (loan(queue="root.nope"), "queue: the policy has no queue"),
         (loan(resources={}), "resources: is required"),
         (loan("lots"), "resources.max.vcore"),
+        (loan(resources={"max": {"cpu": "10"}}), "resources.max.cpu"),
+        (loan(resources={"max": {"gpu": "2"}}), "resources.max.gpu: has no effect"),
+        (loan(resources={"max": {"memory": "64"}}), "is only 64 bytes"),
+        (loan(resources={"vcore": "10"}), '{"max": {"vcore": "16"}'),
         (loan(21), "the queues would be invalid"),
         (pause("root"), "below root"),
         (exemption("Not a name"), "namespace: must be"),
@@ -85,7 +90,7 @@ def test_nothing_may_leave_an_invalid_combination_later(api):
     make(loan(until="2031-03-04T12:00:00Z"))
     with pytest.raises(Invalid, match=r"from 2031-03-03 22:00 UTC, with schedule night and the loan"):
         publish(scheduler=tree(), schedules=[nightly(5, queue="root.data")])
-    with pytest.raises(Invalid, match="End it first"):
+    with pytest.raises(Invalid, match="Wait for its end"):
         publish(scheduler=tree(name="renamed"))
 
 
@@ -215,3 +220,59 @@ def test_a_schedule_and_a_loan_are_made_in_a_browser(page_as):
     page.get_by_role("button", name="End now").click()
     page.get_by_text("None is in force").wait_for()
     assert etl_cores(in_force().policy.scheduler) == 4
+
+
+def test_consent_to_one_cut_does_not_cover_the_same_cut_at_another_time(api):
+    def put(*schedules, query=""):
+        spec = document(scheduler=tree(kills=True), schedules=list(schedules))
+        return api.put(f"/api/v1/policy{query}", spec)
+
+    assert put(nightly(), query="?allow_disruption=true").status_code == 200
+    assert "At 2031-03-03 18:00 UTC" in api.post(URL, loan(8)).json()["detail"]
+    assert put(nightly(), nightly(name="noon", start="13:00", end="14:00")).json()["code"] == "disruptive"
+    assert put(nightly(days=["mon", "tue"])).status_code == 200
+    covering = api.post(f"{URL}?allow_disruption=true", loan(8, until="2031-03-06T12:00:00Z"))
+    assert api.delete(covering["Location"]).status_code == 204
+
+
+def test_a_schedule_warns_of_a_resource_that_has_no_effect(api, client_as):
+    typo = nightly(resources={"max": {"cpu": "8"}})
+    published = api.put("/api/v1/policy", document(scheduler=tree(), schedules=[typo])).json()
+    assert "spec.schedules[0].resources.max.cpu" in [each["path"] for each in published["warnings"]]
+    assert "Closed" in client_as("viewer").get("/timetable/").text
+    refused = api.put("/api/v1/policy", document(scheduler=tree(), schedules=[typo, nightly(21, "big")]))
+    assert "would be invalid" in refused.json()["detail"]
+
+
+def test_a_change_that_an_adjustment_forbids_is_neither_safe_nor_offered(api, client_as):
+    publish(scheduler=tree(name="renamed"))
+    make(loan(queue="root.data.renamed"))
+    assert api.put("/api/v1/draft", document(scheduler=tree())).status_code == 200
+    impact = api.get("/api/v1/draft/impact").json()
+    assert "with which it conflicts" in impact["unchecked"][0]
+    for path in "/review/", "/revisions/1/rollback/":
+        page = client_as("editor").get(path).text
+        assert "The loan to root.data.renamed needs its queue" in page
+        assert 'name="reviewed"' not in page
+
+
+@pytest.mark.parametrize("moment", ["2031-03-04T12:00Z", "0001-01-01T00:00+14:00", "9999-12-31T23:59-14:00"])
+def test_the_history_has_no_answer_for_the_future_or_the_ends_of_time(api, client_as, moment):
+    assert api.get("/api/v1/policy/effective", {"at": moment}).status_code == 400
+    editor = client_as("editor")
+    assert "between 1970 and now" in editor.get("/timetable/history/", {"at": moment}).text
+    form = {"queue": "root.data", "reason": "Why", "until": moment}
+    assert editor.post("/timetable/add/pause/", form).status_code < 500
+
+
+def test_the_impact_sums_up_harmless_switches_and_doubts_an_unknown_namespace(clock, api_as, settings):
+    settings.DEMO = True
+    seeding.seed()
+    api = api_as("editor")
+    make(pause("root.web.search", until="2031-03-03T13:00:00Z"))
+    make(pause("root.web.search", until="2031-03-03T14:00:00Z"))
+    more = loan(queue="root.web.search", resources={"max": {"pods": "9000"}})
+    assert api.post(f"{URL}/impact", more).json()["notes"] == [
+        "No harm was found at the switches of 2031-03-03 13:00 UTC, 2031-03-03 14:00 UTC."
+    ]
+    assert "no namespace typo" in api.post(f"{URL}/impact", exemption("typo")).json()["notes"][0]

@@ -13,7 +13,8 @@ from ykconsole.accounts.roles import COMMAND_LINE, Actor, Role, is_person, requi
 from ykconsole.changes import approval
 from ykconsole.common.errors import Conflict, Disruptive
 from ykconsole.delivery.drift import trigger_delivery
-from ykconsole.delivery.status import live_deployment
+from ykconsole.delivery.live_queues import unresolved_drift
+from ykconsole.delivery.status import SWITCHES_WAIT, live_deployment
 from ykconsole.engine.forecast.impact.later import add_later_impact
 from ykconsole.engine.forecast.impact.replay import replay
 from ykconsole.engine.forecast.impact.result import Impact
@@ -91,8 +92,17 @@ def _checked(
 def _disruption(policy: Policy, before: Adjustments, after: Adjustments, now: datetime) -> str:
     """Return what going from one set of adjustments to the other would kill, now or at a later switch."""
     old, new = (effective.effective(policy, each, now).scheduler for each in (before, after))
-    later = describe_new_cuts(cuts(policy, before, now), cuts(policy, after, now))
+    # An early end may uncover a schedule's cuts, which were agreed to when it was published.
+    agreed = cuts(policy, before, now) | cuts(policy, (), now)
+    later = describe_new_cuts(agreed, cuts(policy, after, now))
     return f"{disruption_of(old, new)} {later}".strip()
+
+
+def drift_warnings() -> list[str]:
+    return [
+        f"An admin must adopt or overwrite the drift in {target.location}. {SWITCHES_WAIT}"
+        for target in unresolved_drift({}).values()
+    ]
 
 
 def impact_of(request: AdjustmentRequest, actor: Actor) -> Impact:
@@ -103,6 +113,11 @@ def impact_of(request: AdjustmentRequest, actor: Actor) -> Impact:
     with MirroredCluster(live_deployment()) as cluster:
         impact = replay(effective.effective(*before, now), effective.effective(*after, now), cluster)
         add_later_impact(impact, before, after, now, cluster)
+        if row.namespace and cluster.knows_namespaces() and not cluster.namespace(row.namespace):
+            impact.notes.append(f"The cluster has no namespace {row.namespace} now. Check its spelling.")
+    if held_up := drift_warnings():
+        impact.notes += held_up
+        impact.unchecked.insert(0, "what the cluster has, which has drifted from the policy")
     return impact
 
 

@@ -17,7 +17,6 @@ from ykconsole.engine.policy.delegation import OUTSIDE_CONFLICT
 from ykconsole.engine.policy.document import Policy, digest
 from ykconsole.engine.policy.merge import Clash, merge
 from ykconsole.engine.policy.outline import Edits, Outline
-from ykconsole.engine.policy.time_checks import check_adjustments
 from ykconsole.engine.policy.validation import check_policy
 from ykconsole.engine.problems import Invalid, Problem, raise_on_errors
 from ykconsole.policy.draft import (
@@ -41,7 +40,7 @@ from ykconsole.policy.published import (
     revision_or_404,
 )
 from ykconsole.policy.signals import adoption_published, publishing, revision_published
-from ykconsole.timetable.switching import open_adjustments, present, record_switch
+from ykconsole.timetable.switching import conflicts_with_adjustments, record_switch
 
 MAX_MESSAGE_LENGTH = 2000
 # A review stays good while at most this many other revisions are published.
@@ -125,6 +124,8 @@ def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
         raise approval.NeedsApproval(f"This is a proposal, which an editor must approve. {' '.join(causes)}")
     if not draft.actor.is_scoped:
         return _publish(draft.outline, order, draft.change, is_delegated=True)
+    if conflicts_with_adjustments(draft.policy):
+        raise Invalid(_own_conflicts(draft) or [Problem("", f"This {OUTSIDE_CONFLICT}")])
     if kills_pods(draft) and not order.allow_disruption:
         raise Disruptive("A queue would hold more than its lowered maximum.")
     try:
@@ -134,6 +135,12 @@ def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
             raise
         raise Invalid([Problem("", f"This {OUTSIDE_CONFLICT}")]) from None
     return PublishOutcome(outcome.revision, outcome.created, [each.problem for each in draft.findings], [])
+
+
+def _own_conflicts(draft: Draft) -> list[Problem]:
+    """Check only what the lead may see, so that the messages hold nothing from outside."""
+    queues = [team.queue for team in draft.policy.teams if draft.actor.team_roles.get(team.name) == "lead"]
+    return conflicts_with_adjustments(draft.shown_policies[1], queues)
 
 
 def kills_pods(draft: Draft) -> bool:
@@ -265,8 +272,7 @@ def _publish(
         require_role(actor, Role.ADMIN, f"publish a change to {'; '.join(admin_only)}")
     override_reason = approval.check(actor, change, order.override_reason)
     publishing.send(Revision, policy=policy)
-    now = present()
-    raise_on_errors(check_adjustments(policy, open_adjustments(now), now))
+    raise_on_errors(conflicts_with_adjustments(policy))
     if (kills := disruption_by(policy, adopted)) and not order.allow_disruption:
         raise Disruptive(kills)
     author = change.author if change else actor.name

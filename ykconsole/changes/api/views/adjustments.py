@@ -7,6 +7,7 @@ from django.http import Http404
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from msgspec import Struct
+from msgspec.structs import asdict
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -20,11 +21,12 @@ from ykconsole.common.api.pagination import OffsetPagination
 from ykconsole.common.api.query import PageQuery, Query, validated_query
 from ykconsole.engine.forecast.impact.report import Verdict
 from ykconsole.engine.policy.document import PolicyFile
+from ykconsole.engine.problems import Invalid, Problem
 from ykconsole.engine.queues.model import QueueResources
 from ykconsole.policy.api.schemas import as_policy_file, json_body
 from ykconsole.policy.api.views.base import json_object_body
 from ykconsole.policy.serialization import read_part
-from ykconsole.timetable.in_force import in_force, in_force_at
+from ykconsole.timetable.in_force import in_force, in_force_at, require_past
 from ykconsole.timetable.models import Adjustment
 
 
@@ -40,6 +42,10 @@ class AdjustmentItem(Struct, kw_only=True, rename="camel"):
     created_at: datetime
     ended_at: datetime | None
     ended_by: str  # empty unless it was ended early
+
+
+class NewAdjustment(AdjustmentItem, kw_only=True):
+    warnings: list[str]
 
 
 class AdjustmentImpact(Struct, kw_only=True, rename="camel"):
@@ -68,7 +74,9 @@ class AdjustmentConsentQuery(Query):
 
 
 class MomentQuery(Query):
-    at = serializers.DateTimeField(required=False, help_text="A moment in the past. The default is now.")
+    at = serializers.DateTimeField(
+        required=False, validators=[require_past], help_text="A moment in the past. The default is now."
+    )
 
 
 def _item(row: Adjustment) -> AdjustmentItem:
@@ -76,7 +84,11 @@ def _item(row: Adjustment) -> AdjustmentItem:
 
 
 def _requested(request: Request, **fields: Any) -> adjustments.AdjustmentRequest:
-    return read_part(json_object_body(request) | fields, adjustments.AdjustmentRequest)
+    body = json_object_body(request)
+    if isinstance(amounts := body.get("resources"), dict) and amounts.keys() - {"max", "guaranteed"}:
+        shape = '{"max": {"vcore": "16"}, "guaranteed": {"vcore": "8"}}'
+        raise Invalid([Problem("resources", f"must give new totals under max, guaranteed or both: {shape}")])
+    return read_part(body | fields, adjustments.AdjustmentRequest)
 
 
 class AdjustmentListApiView(APIView):
@@ -90,13 +102,14 @@ class AdjustmentListApiView(APIView):
         return paging.get_paginated_response(list(map(_item, paging.paginate_queryset(rows, request))))
 
     @extend_schema(
-        request=json_body(adjustments.AdjustmentRequest), responses={201: schema_of(AdjustmentItem)}
+        request=json_body(adjustments.AdjustmentRequest), responses={201: schema_of(NewAdjustment)}
     )
     def post(self, request: Request) -> Response:
-        """Make an adjustment. It is in force at once."""
+        """Make an adjustment. It is delivered at once, unless `warnings` says that drift holds it up."""
         consent = {"allowDisruption": True} if validated_query(request)["allow_disruption"] else {}
         row = adjustments.make(_requested(request, **consent), actor_of(request))
-        return Response(_item(row), 201, headers={"Location": f"{request.path}/{row.pk}"})
+        made = NewAdjustment(**asdict(_item(row)), warnings=adjustments.drift_warnings())
+        return Response(made, 201, headers={"Location": f"{request.path}/{row.pk}"})
 
 
 class AdjustmentApiView(APIView):
