@@ -25,7 +25,7 @@ from tests.workloads.stage import Stage
 from tests.workloads.statuses import container, ended, now_text
 
 RATES = {"PostgreSQL": 500, "SQLite": 200}  # pods a second
-SECONDS = int(os.environ.get("BENCHMARK_CHURN_SECONDS", "90"))
+PODS = int(os.environ.get("BENCHMARK_CHURN_PODS", "45000"))
 STEADY_APPLICATIONS = 2000
 _STATES = {"New": 203, "Accepted": 204, "Running": 206, "Completing": 207, "Completed": 208}
 _DELETED, _COMPLETED = 8, 36  # seconds into a life
@@ -179,10 +179,10 @@ class Churn:
         os.sched_setaffinity(0, cores[:-1] or cores)
         self.stack.callback(os.sched_setaffinity, 0, cores)
 
-        lives, count = Lives(self.stage, self.cluster), rate * SECONDS // PODS_PER_APPLICATION
+        lives, count = Lives(self.stage, self.cluster), PODS // PODS_PER_APPLICATION
         pods, applications_before = count * PODS_PER_APPLICATION, self._bytes("application")
         began, cpu = time.perf_counter(), sum(map(cpu_seconds, self._pids()))
-        (player := threading.Thread(target=lives.play, args=(count, SECONDS))).start()
+        (player := threading.Thread(target=lives.play, args=(count, PODS / rate))).start()
         delays: list[float] = []
         while player.is_alive() or lives.unseen:
             time.sleep(0.1)

@@ -78,8 +78,9 @@ def fill(database: Any) -> None:
     runs, live_runs = RECORDS // 3, LIVE_PODS // 3
     database.execute("SET maintenance_work_mem = '1GB'; SET synchronous_commit = off")
     past = f"interval '11 min' - interval '30 days' * (1 - run::float / {runs})"
-    ended = {"ended_at": _FINISHED, "gone_at": _FINISHED, "outcome": _OUTCOME}
-    _copy(database, "podrecord", "true", f"0, {RECORDS - 1}", "n / 3", past, **_POD, **ended)
+    times = {name: _POD.get(name, _FINISHED) for name in ("created_at", "started_at", "ended_at", "gone_at")}
+    ended = {name: f"1e6 * date_part('epoch', {at})" for name, at in times.items()} | {"outcome": _OUTCOME}
+    _copy(database, "podrecord", "true", f"0, {RECORDS - 1}", "n / 3", past, **_POD | ended)
     run = {"app_id": _APP_ID, "submitted_at": "at", "queue": _QUEUE, "namespace": _NAMESPACE, "user": _USER}
     run |= {"namespaces": f"'[\"' || {_NAMESPACE} || '\"]'", "latest": "true", "wait_seconds": "n % 977"}
     finished = {"finished_at": _FINISHED, "outcome": _OUTCOME}

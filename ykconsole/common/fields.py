@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -9,6 +10,7 @@ from django.db import models
 
 T = TypeVar("T")
 
+_START, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 _is_uuid = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch
 
 if TYPE_CHECKING:
@@ -59,12 +61,29 @@ class NameField(models.TextField):
         return {**super().db_parameters(connection), "collation": collation}
 
 
+class CompactTimeField(_Field[T]):
+    """A time, stored as microseconds since 1970. SQLite's own form is three times as large."""
+
+    def get_internal_type(self) -> str:
+        return "BigIntegerField"
+
+    def from_db_value(self, value: int | None, *_: object) -> datetime | None:
+        return None if value is None else _START + value * _MICROSECOND
+
+    def get_prep_value(self, value: Any) -> int | None:
+        return None if value is None else (value - _START) // _MICROSECOND
+
+
 class Epoch(models.Func):
     """A time as seconds since 1970."""
 
-    template = "date_part('epoch', %(expressions)s)"
     output_field = models.FloatField()
 
-    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        template = "round((julianday(%(expressions)s) - 2440587.5) * 86400, 3)"
-        return self.as_sql(compiler, connection, template=template, **extra)
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **extra: Any) -> Any:
+        if isinstance(self.source_expressions[0].output_field, CompactTimeField):
+            template = "(CAST(%(expressions)s AS double precision) / 1000000)"
+        elif connection.vendor == "sqlite":
+            template = "round((julianday(%(expressions)s) - 2440587.5) * 86400, 3)"
+        else:
+            template = "date_part('epoch', %(expressions)s)"
+        return super().as_sql(compiler, connection, template=template, **extra)

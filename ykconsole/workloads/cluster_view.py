@@ -285,7 +285,7 @@ def _recently_deleted(namespaces: Collection[str] | None) -> Iterator[StoredPod]
     """Yield enough of the deleted pods to place their applications again: one of those that are alike."""
     records = _recent_records().filter(Q() if namespaces is None else Q(namespace__in=namespaces))
     groups = records.values_list("namespace", "app_id", "origin").annotate(
-        first=Cast(Min("created_at"), TextField()),
+        first=Min("created_at"),
         a_name=Min("name"),
         an_owner=Min("owner"),
         a_uid=Min(Cast("uid", TextField())),
@@ -302,7 +302,9 @@ def _recently_deleted(namespaces: Collection[str] | None) -> Iterator[StoredPod]
     }
     for namespace, app_id, origin, created_at, name, owner, uid in rows:
         if origin in origins:
-            yield StoredPod(uid, namespace, name, owner, app_id, created_at, False, 0, 0, *origins[origin])
+            yield StoredPod(
+                uid, namespace, name, owner, app_id, str(created_at), False, 0, 0, *origins[origin]
+            )
 
 
 def _streamed(rows: QuerySet[Pod, Any]) -> Generator[tuple[Any, ...], None, None]:

@@ -1,6 +1,6 @@
 """The pods that exist, and the compact records of those that were deleted."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
-from ykconsole.common.fields import NameField, UidField, ValueField
+from ykconsole.common.fields import CompactTimeField, NameField, UidField, ValueField
 from ykconsole.engine.applications.outcomes import last_known_outcome
 from ykconsole.engine.applications.pods import PodFacts
 from ykconsole.engine.forecast.cluster import requests_of
@@ -175,12 +175,12 @@ class PodRecord(models.Model):
     """
 
     uid = UidField(primary_key=True)
-    created_at = models.DateTimeField()
-    started_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField()
-    gone_at = models.DateTimeField()
-    oom_killed_at = models.DateTimeField(null=True)
-    bypassed_at = models.DateTimeField(null=True)
+    created_at = CompactTimeField[datetime]()
+    started_at = CompactTimeField[datetime | None](null=True)
+    ended_at = CompactTimeField[datetime]()
+    gone_at = CompactTimeField[datetime]()
+    oom_killed_at = CompactTimeField[datetime | None](null=True)
+    bypassed_at = CompactTimeField[datetime | None](null=True)
     sizes = _shared_columns()
     origin = _shared_columns()  # who submitted it, and what placement reads
     exit_code = models.IntegerField(null=True)

@@ -11,6 +11,7 @@ import msgspec
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from ykconsole.common.fields import CompactTimeField, UidField
 from ykconsole.engine.admission.gangs import TASK_GROUP_NAME
 from ykconsole.engine.admission.static_pods import STATIC_POD_ANNOTATION
 from ykconsole.engine.admission.vpa import VPA_ANNOTATIONS
@@ -37,6 +38,7 @@ _SKIP_ANNOTATIONS = (TASK_GROUP_NAME, *VPA_ANNOTATIONS)
 MAX_ANNOTATION_LENGTH = 4096
 _SIZE_COLUMNS = ("cpu", "memory", "original_cpu", "original_memory", "extra", "oversized")
 _encode = msgspec.json.Encoder().encode
+_PACKED_FIELDS = [field for field in PodRecord._meta.fields if isinstance(field, UidField | CompactTimeField)]
 _uid = PodRecord._meta.pk.get_prep_value
 
 
@@ -68,12 +70,13 @@ def _move(pods: QuerySet[Pod], now: datetime) -> int:
     queues = dict(latest.values_list("app_id", "queue"))
     for row in kept:
         row.queue = storable_name(row.queue or queues.get(row.app_id, ""))
-        if (uid := _uid(row.uid)) not in known:
-            ended_at = row.ended_at or row.gone_at or now
-            totals.add(row, ended_at)
+        if _uid(row.uid) not in known:
+            row.ended_at = row.ended_at or row.gone_at or now
+            row.outcome = row.outcome or last_known_outcome(row.phase)
+            totals.add(row, row.ended_at)
             records.append(
                 {name: getattr(row, name) for name in RECORD_COLUMNS}
-                | {"uid": uid, "ended_at": ended_at, "outcome": row.outcome or last_known_outcome(row.phase)}
+                | {field.name: field.get_prep_value(getattr(row, field.name)) for field in _PACKED_FIELDS}
                 | {"sizes_id": _share(shared, _sizes(row)), "origin_id": _share(shared, _origin(row))}
             )
     current = SharedColumns.objects.filter(hash__in=shared, used_at__gte=now - SharedColumns.USE_INTERVAL)
