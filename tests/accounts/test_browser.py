@@ -91,6 +91,7 @@ def test_the_api_browser_sends_a_write_as_the_user(page_as):
     token, _ = create_token("old", "viewer")
     page = page_as("admin")
     page.goto("/api-browser/")
+    page.get_by_placeholder("Filter by tag").fill("tokens")
     operation = page.locator("#operations-tokens-tokens_destroy")
     operation.wait_for()
     assert_accessible(page)

@@ -11,7 +11,7 @@ from tests.support.console import policy
 from tests.support.drafts import draft_of, set_draft
 from tests.support.product import policy as policy_file
 from ykconsole.changes import impact
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.common import concurrency
 from ykconsole.policy.models import Revision
 from ykconsole.policy.published import newest_revision

@@ -63,7 +63,9 @@ def test_on_a_full_disk_reading_works_and_writing_names_the_cause(tmp_path, disk
         for path in ("status", "policy", "draft", "draft/impact", "revisions", "applications", "audit"):
             product.call("GET", path)
         for entry in chain(*navigation.SECTIONS.values()):
-            assert browser.get(product.url + reverse(entry.route), allow_redirects=False).status_code == 200
+            if entry.role != "lead":  # an admin is sent on to their own review page
+                answer = browser.get(product.url + reverse(entry.route), allow_redirects=False)
+                assert answer.status_code == 200
         assert 'collector="delivery"} 1' in probe(product, "/metrics")[1]
         for response in put_policy(product, 2), sign_in(product.url, "admin")[1]:
             assert (response.status_code, "disk is full" in response.text) == (503, True)

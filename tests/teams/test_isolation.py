@@ -14,7 +14,7 @@ from tests.support.console import ADMIN
 from tests.teams.world import SECRET, queue_id, signed_in, token_client
 from ykconsole.accounts import teams as declared
 from ykconsole.changes import lifecycle
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.policy.published import outline_of, published_revision
 from ykconsole.workloads.models import Application, Pod
 from ykconsole.workloads.observe.daily_totals import DailyTotals

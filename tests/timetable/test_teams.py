@@ -1,5 +1,7 @@
 """What schedules and adjustments mean for a team's members and leads."""
 
+import json
+
 import pytest
 
 from tests.teams.test_leads import ML, call, edit, try_to_publish
@@ -54,6 +56,18 @@ def test_a_lead_is_told_which_adjustment_is_in_the_way(lead, adjustment, body, w
     edit(lead, f"{ML}.extra", body)
     answer = try_to_publish(lead)
     assert (answer.status_code, words in answer.text, SECRET in answer.text) == (400, True, False)
+
+
+def test_a_leads_review_page_gives_that_reason_in_place_of_the_button(lead):
+    client = signed_in("ml-lead")
+    body = json.dumps({"name": "extra", "parentId": queue_id(ML)})
+    extra = client.post("/api/v1/queues", body, content_type="application/json").json()["id"]
+    reviewed = client.get("/api/v1/draft").json()["digest"]
+    assert client.post("/team-change/", {"reviewed": reviewed}).status_code == 302
+    make(pause(f"{ML}.extra"))
+    client.delete(f"/api/v1/queues/{extra}")
+    page = client.get("/team-change/").text
+    assert (f"{ML}.extra" in page, "alert-danger" in page, 'name="reviewed"' in page) == (True, True, False)
 
 
 def test_a_teams_page_has_its_own_schedules_and_adjustments(lead):

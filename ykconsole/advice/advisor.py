@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ykconsole.accounts.roles import Actor
 from ykconsole.accounts.teams import team_directory
-from ykconsole.advice.evidence import Scope, read_rows
+from ykconsole.advice.evidence import Scope, read_rows, remembered
 from ykconsole.common import html
 from ykconsole.common.errors import Conflict
 from ykconsole.delivery.status import live_deployment
@@ -105,6 +105,11 @@ class Advisor:
         """Return the advice for every namespace, team or override, with the most CPU freed first."""
         found = [self.for_subject(by, name)[1] for name in self._names(by)]
         return sorted(found, key=lambda each: (not each.cpu, -each.cpu.freed if each.cpu else 0, each.name))
+
+
+@remembered
+def list_advice(namespaces: Scope, by: str) -> list[Advice]:
+    return Advisor(namespaces).all(by)
 
 
 def try_advice(actor: Actor, by: str, name: str) -> tuple[Draft, OverrideSpec]:

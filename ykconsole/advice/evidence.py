@@ -1,11 +1,13 @@
 """Reads the summaries. Every page, call and warning gets them from `read_rows`."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date, timedelta
-from typing import Any, Literal
+from functools import lru_cache, wraps
+from typing import Any, Literal, TypeVar
 
 from django.conf import settings
+from django.db.models import Max
 from django.utils import timezone
 from msgspec import Struct
 
@@ -15,11 +17,15 @@ from ykconsole.engine.advice.advising import GroupDay, whole_days
 from ykconsole.engine.advice.rule import MAX_DAYS
 from ykconsole.engine.advice.summaries import Group
 from ykconsole.engine.k8s.resources import RESOURCES
+from ykconsole.policy.published import published_revision
 from ykconsole.workloads.observe.upsert import batched
 
 # The namespaces that a caller asks about. None is all of them.
 Scope = Collection[str] | None
 
+T = TypeVar("T")
+
+REMEMBERED_SECONDS = 600  # nodes and namespaces can change meanwhile
 GROUPINGS = ("namespace", "queue", "team")
 
 
@@ -27,6 +33,21 @@ def namespaces_with(text: str) -> Scope:
     """Return those with this text in their name, so that a search does not work out all the others."""
     names = GroupSummary.objects.values_list("namespace", flat=True).distinct()
     return {name for name in names if text.lower() in name} if text else None
+
+
+def remembered(work_out: Callable[[Scope, str], list[T]]) -> Callable[[Scope, str], list[T]]:
+    """Keep a list of all namespaces for a while. On a large cluster, each page would take seconds."""
+    cached = lru_cache(maxsize=4)(lambda by, *version: work_out(None, by))
+
+    @wraps(work_out)
+    def lookup(namespaces: Scope, by: str) -> list[T]:
+        if namespaces is not None:
+            return work_out(namespaces, by)
+        read_at, revision = Day.objects.aggregate(at=Max("read_at"))["at"], published_revision()
+        period = timezone.now().timestamp() // REMEMBERED_SECONDS
+        return cached(by, read_at, revision.number, revision.created_at, period)
+
+    return lookup
 
 
 def read_rows(namespaces: Scope, days: int = MAX_DAYS) -> dict[str, list[GroupDay]]:
@@ -58,6 +79,7 @@ class RealUse(Struct):
     memory: MeanAmounts
 
 
+@remembered
 def real_use(namespaces: Scope, by: str) -> list[RealUse]:
     """Return each namespace, queue or team that has a whole day, with the most CPU requested first."""
     grouped, all_days = defaultdict(list), set()

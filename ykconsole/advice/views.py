@@ -13,7 +13,7 @@ from django.views import View
 
 from ykconsole.accounts.roles import actor_of
 from ykconsole.advice import tables
-from ykconsole.advice.advisor import SUBJECTS, Advisor, try_advice
+from ykconsole.advice.advisor import SUBJECTS, list_advice, try_advice
 from ykconsole.advice.evidence import (
     GROUPINGS,
     RealUse,
@@ -80,7 +80,7 @@ class AdviceView(EvidenceView):
     csv_columns = tables.ADVICE_CSV_COLUMNS
 
     def get_rows(self) -> list[Advice]:
-        return Advisor(self.namespaces()).all(self.by)
+        return list_advice(self.namespaces(), self.by)
 
     def get_columns(self) -> list[Column]:
         return tables.advice_columns(self.by, self._button)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ykconsole.advice.advisor import shortfall_warnings
 from ykconsole.changes.critical_pods import check_critical_pods
 from ykconsole.changes.formatting import cpu_change, cpu_span, memory_change, memory_span, other_spans
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.common.html import format_count
 from ykconsole.config.garbage_collection import free_cycles
 from ykconsole.delivery.live_queues import Adopted, policy_in_force, unresolved_drift

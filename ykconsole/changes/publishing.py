@@ -124,8 +124,7 @@ def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
         raise approval.NeedsApproval(f"This is a proposal, which an editor must approve. {' '.join(causes)}")
     if not draft.actor.is_scoped:
         return _publish(draft.outline, order, draft.change, is_delegated=True)
-    if conflicts_with_adjustments(draft.policy):
-        raise Invalid(_own_conflicts(draft) or [Problem("", f"This {OUTSIDE_CONFLICT}")])
+    raise_on_errors(conflicts_for_lead(draft))
     if kills_pods(draft) and not order.allow_disruption:
         raise Disruptive("A queue would hold more than its lowered maximum.")
     try:
@@ -137,10 +136,13 @@ def _publish_as_lead(draft: Draft, order: _Order) -> PublishOutcome:
     return PublishOutcome(outcome.revision, outcome.created, [each.problem for each in draft.findings], [])
 
 
-def _own_conflicts(draft: Draft) -> list[Problem]:
-    """Check only what the lead may see, so that the messages hold nothing from outside."""
+def conflicts_for_lead(draft: Draft) -> list[Problem]:
+    """Return why open adjustments forbid the change, in messages that hold nothing from outside the team."""
+    if not conflicts_with_adjustments(draft.policy):
+        return []
     queues = [team.queue for team in draft.policy.teams if draft.actor.team_roles.get(team.name) == "lead"]
-    return conflicts_with_adjustments(draft.shown_policies[1], queues)
+    own = conflicts_with_adjustments(draft.shown_policies[1], queues)
+    return own or [Problem("", f"This {OUTSIDE_CONFLICT}")]
 
 
 def kills_pods(draft: Draft) -> bool:

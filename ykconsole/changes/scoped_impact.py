@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ykconsole.accounts.roles import Actor
 from ykconsole.advice.advisor import shortfall_warnings
 from ykconsole.changes.impact import Preview, preview
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.engine.forecast.impact import report
 from ykconsole.engine.forecast.impact.result import Impact
 from ykconsole.policy.draft import Draft

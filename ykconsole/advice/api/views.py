@@ -6,7 +6,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from ykconsole.accounts.roles import actor_of
-from ykconsole.advice.advisor import Advisor, try_advice
+from ykconsole.advice.advisor import list_advice, try_advice
 from ykconsole.advice.api.schemas import AdviceQuery, AdviceSubject, RealUseQuery, Trial
 from ykconsole.advice.evidence import (
     PrometheusStatus,
@@ -54,7 +54,7 @@ class AdviceApiView(APIView):
     def get(self, request: Request) -> Response:
         query = validated_query(request)
         namespaces = namespaces_with(query["name"] if query["by"] == "namespace" else "")
-        found = Advisor(namespaces).all(query["by"])
+        found = list_advice(namespaces, query["by"])
         return paginated_response(request, [each for each in found if query["name"] in ("", each.name)])
 
 

@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.views.generic import TemplateView
 
 from ykconsole.changes.impact import cached_preview, preview, requested_candidate
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.common.concurrency import wait_for_turn
 from ykconsole.common.tables import Column
 from ykconsole.common.views import TableView

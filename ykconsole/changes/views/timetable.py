@@ -14,7 +14,7 @@ from django.views.generic import TemplateView
 
 from ykconsole.accounts.roles import actor_of
 from ykconsole.changes import adjustments
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.common.errors import Disruptive
 from ykconsole.common.views import Action, SaveFormView
 from ykconsole.engine.policy.effective import describe_settings, name_of

@@ -12,8 +12,8 @@ from ykconsole.accounts.roles import actor_of
 from ykconsole.changes import approval, publishing
 from ykconsole.changes.descriptions import changes_between
 from ykconsole.changes.forms import PublishForm
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.changes.scoped_impact import draft_preview
-from ykconsole.changes.tables import IMPACT_LISTS
 from ykconsole.common.views import SaveFormView
 from ykconsole.policy.draft import discard_draft, locked, requested_draft
 
@@ -39,6 +39,7 @@ class TeamReviewView(SaveFormView):
             publishable=publishable,
             causes=causes,
             needs_approval=(causes or approval.is_required()) and not draft.change.approver,
+            conflicts=publishing.conflicts_for_lead(draft) if publishable else [],
             kills=publishable and publishing.kills_pods(draft),
             **kwargs,
         )

@@ -25,7 +25,7 @@ from ykconsole.policy.draft import open_draft, requested_draft
 from ykconsole.policy.published import published_teams
 from ykconsole.policy.rows import Row
 from ykconsole.teams.directory import team_or_404, visible_teams
-from ykconsole.workloads import mirror, reports, tables, usage
+from ykconsole.workloads import mirror, reports, tables, usage, usage_tables
 from ykconsole.workloads.models import Preemption, SchedulerQueue
 from ykconsole.workloads.scope import visible
 from ykconsole.workloads.views.preemptions import PreemptionListView
@@ -110,7 +110,7 @@ class TeamDetailView(TemplateView):
             team=team,
             members=_people(team.members),
             leads=_people(team.leads),
-            usage=_table(tables.queue_columns(lambda queue: waits[queue.path], {}), queues),
+            usage=_table(usage_tables.queue_columns(lambda queue: waits[queue.path], {}), queues),
             waiting=_table(tables.PENDING_POD_COLUMNS, waiting[:ROWS_SHOWN]),
             waiting_count=waiting.count(),
             preempted=_table(

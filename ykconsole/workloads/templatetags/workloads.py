@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ykconsole.accounts.roles import UNAUTHENTICATED, Actor
 from ykconsole.engine.applications.reasons import CAUSE_LABELS, Cause
-from ykconsole.workloads import mirror, tables
+from ykconsole.workloads import mirror, tables, usage_tables
 from ykconsole.workloads.freshness import freshness_of, shortened_history
 from ykconsole.workloads.models import Preemption, Source
 
@@ -13,7 +13,7 @@ register = template.Library()
 register.filter("state_badge", tables.state_badge)
 register.filter("outcome_badge", tables.outcome_badge)
 register.filter("queue_link", tables.queue_link)
-register.filter("excess_notice", tables.excess_notice)
+register.filter("excess_notice", usage_tables.excess_notice)
 
 
 @register.filter

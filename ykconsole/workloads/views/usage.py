@@ -15,7 +15,7 @@ from ykconsole.common import html
 from ykconsole.common.csv_export import csv_response
 from ykconsole.common.tables import Column
 from ykconsole.common.views import Action, TableView
-from ykconsole.workloads import bypasses, charts, filtersets, reports, tables, usage
+from ykconsole.workloads import bypasses, charts, filtersets, reports, usage, usage_tables
 from ykconsole.workloads.models import SchedulerQueue
 from ykconsole.workloads.scope import visible
 
@@ -48,13 +48,13 @@ class QueueUsageListView(TableView):
         return visible(actor_of(self.request), SchedulerQueue.with_removed.order_by("path"))
 
     def get_columns(self) -> list[Column]:
-        return tables.queue_columns(lambda queue: self.waits[queue.path], bypasses.queues_above_max())
+        return usage_tables.queue_columns(lambda queue: self.waits[queue.path], bypasses.queues_above_max())
 
     def get_csv_columns(self) -> list[Column]:
         rows = visible(actor_of(self.request), SchedulerQueue.objects.all()).values_list(
             "used", "pending", "guaranteed", "max"
         )
-        return tables.queue_csv_columns(
+        return usage_tables.queue_csv_columns(
             lambda queue: self.waits[queue.path],
             html.shown_resources(itertools.chain(*rows), MAX_CSV_RESOURCES),
         )
@@ -104,7 +104,7 @@ class FreedRequestsListView(TableView):
     empty_title = "No live pod has been overridden"
     empty_text = "Overrides apply to pods created after they are published, and not in audit mode."
     actions = [Action("Harm", reverse_lazy("advice:harm"), "heart-pulse", role="viewer")]
-    columns = tables.FREED_REQUESTS_COLUMNS
+    columns = usage_tables.FREED_REQUESTS_COLUMNS
 
     def get_rows(self) -> list[dict[str, Any]]:
         return reports.freed_by("override", "namespace", actor=actor_of(self.request))

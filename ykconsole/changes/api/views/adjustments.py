@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 
 from ykconsole.accounts.roles import actor_of
 from ykconsole.changes import adjustments
-from ykconsole.changes.tables import IMPACT_LISTS
+from ykconsole.changes.impact_lists import IMPACT_LISTS
 from ykconsole.common.api.openapi import page_schema_of, schema_of
 from ykconsole.common.api.pagination import OffsetPagination
 from ykconsole.common.api.query import PageQuery, Query, validated_query

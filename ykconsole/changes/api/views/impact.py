@@ -21,8 +21,8 @@ from ykconsole.changes.impact import (
     preview,
     risk_warnings,
 )
+from ykconsole.changes.impact_lists import FILTERS, IMPACT_LISTS
 from ykconsole.changes.scoped_impact import draft_preview
-from ykconsole.changes.tables import FILTERS, IMPACT_LISTS
 from ykconsole.common.api.formats import DocumentParser, body_as_files
 from ykconsole.common.api.openapi import schema_of
 from ykconsole.common.api.pagination import OffsetPagination, paginated_response
