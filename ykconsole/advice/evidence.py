@@ -7,7 +7,6 @@ from functools import lru_cache, wraps
 from typing import Any, Literal, TypeVar
 
 from django.conf import settings
-from django.db.models import Max
 from django.utils import timezone
 from msgspec import Struct
 
@@ -43,9 +42,9 @@ def remembered(work_out: Callable[[Scope, str], list[T]]) -> Callable[[Scope, st
     def lookup(namespaces: Scope, by: str) -> list[T]:
         if namespaces is not None:
             return work_out(namespaces, by)
-        read_at, revision = Day.objects.aggregate(at=Max("read_at"))["at"], published_revision()
+        days, revision = frozenset(Day.objects.values_list()), published_revision()
         period = timezone.now().timestamp() // REMEMBERED_SECONDS
-        return cached(by, read_at, revision.number, revision.created_at, period)
+        return cached(by, days, revision.number, revision.created_at, period)
 
     return lookup
 
