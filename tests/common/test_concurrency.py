@@ -14,6 +14,7 @@ from django.urls import reverse
 from tests.support.processes import eventually
 from tests.support.product import Product, members
 from ykconsole.common import concurrency
+from ykconsole.config.logs import JsonFormatter
 
 # Under half of the chart's limit for the console.
 MAX_MEMORY_MB = 450
@@ -88,17 +89,24 @@ def test_one_callers_stalled_uploads_leave_slots_for_others(console):
 
 
 @pytest.mark.slow
-def test_stalled_uploads_of_strangers_leave_slots_for_others(console):
+def test_stalled_uploads_of_strangers_leave_slots_for_others_and_are_cut_off(console):
     start = (
         f"POST {reverse('account_login')} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n"
         "Content-Type: application/x-www-form-urlencoded\r\n"
         f"Cookie: {settings.CSRF_COOKIE_NAME}={'a' * 32}\r\n\r\n"
     )
     with ExitStack() as stack:
-        for _ in range(20):
-            stack.enter_context(socket.create_connection(("127.0.0.1", console.port))).sendall(start.encode())
+        strangers = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", console.port), 60)) for _ in range(20)
+        ]
+        for stranger in strangers:
+            stranger.sendall(start.encode())
         time.sleep(0.5)
         assert console.status()
+        answers = [stack.enter_context(stranger.makefile("rb")).read() for stranger in strangers]
+        assert {answer.split()[1] for answer in answers} == {b"408", b"429"}
+        assert any(b"did not arrive within 5 seconds" in answer for answer in answers)
+        assert "was not accepted" in console.http.post(console.url + reverse("account_login"), "a=b").text
 
 
 def test_a_stranger_cannot_send_a_large_body(client, db):
@@ -132,3 +140,10 @@ def test_a_caller_with_many_requests_does_not_keep_another_waiting():
             pool.submit(work, caller)
             eventually(lambda total=waiting: line.count("busy") + line.count("other") == total)
     assert order == ["other", "busy", "busy", "busy"]
+
+
+def test_a_refusal_is_logged_without_a_traceback(client_as, caplog):
+    caplog.handler.setFormatter(JsonFormatter())
+    assert client_as("viewer").get(reverse("accounts:users")).status_code == 403
+    assert '"status_code": 403' in caplog.text
+    assert "traceback" not in caplog.text

@@ -17,6 +17,7 @@ import click
 from django.db import OperationalError, connection
 from django.utils.module_loading import autodiscover_modules
 
+from ykconsole.cli.body_deadline import with_body_deadline
 from ykconsole.cli.startup import checked_environment, close_database, load_django, open_database
 from ykconsole.clients.kubernetes import connect
 from ykconsole.config.logs import LOGGING
@@ -80,8 +81,7 @@ def _load_in_console_process(target: str) -> Callable[..., Any]:
         os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    application: Callable[..., Any] = pkgutil.resolve_name(target)
-    return application
+    return with_body_deadline(pkgutil.resolve_name(target))
 
 
 def serve_beat() -> None:

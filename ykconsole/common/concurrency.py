@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from django.db import connection
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, UnreadablePostError
 
 from ykconsole.common.errors import error_response
 
@@ -23,7 +23,7 @@ MAX_COSTLY, MAX_COSTLY_FOR_ONE_CALLER = 60, 20
 MAX_LARGE, MAX_LARGE_FOR_ONE_CALLER = 8, 3
 # A waiting request holds a thread, and the rest are for probes and refusals.
 THREADS = MAX_RUNNING + MAX_WAITING + MAX_COSTLY + 14
-# A body that never arrives holds its slot, so one caller gets only some of them. Strangers count as one.
+# A slow body holds its slot, so one caller gets only some of them. Strangers count as one.
 MAX_UPLOADS_FOR_ONE_CALLER = 8
 MAX_WAIT_SECONDS = 30
 RETRY_AFTER_SECONDS = 5
@@ -105,8 +105,8 @@ class ConcurrencyMiddleware:
         if size > LARGE_BODY_BYTES and not actor:
             return error_response(request, 413, f"The body is larger than {LARGE_BODY_BYTES >> 10} KiB.")
         # Read first, so that a slow upload does not hold the turn.
-        if size and not _read_body(request, actor.name if actor else ""):
-            return _try_later(request, 429, "Too many uploads are in progress.")
+        if size and (refusal := _read_body(request, actor.name if actor else "")):
+            return refusal
         view_class = getattr(view, "cls", None) or getattr(view, "view_class", None)
         method = "GET" if request.method == "HEAD" else request.method
         if size > LARGE_BODY_BYTES:
@@ -114,13 +114,17 @@ class ConcurrencyMiddleware:
         return wait_for_turn(request) if method in getattr(view_class, "costly_methods", ()) else None
 
 
-def _read_body(request: HttpRequest, caller: str) -> bool:
-    """Read the body, unless the caller is sending too many already."""
+def _read_body(request: HttpRequest, caller: str) -> HttpResponse | None:
+    """Read the body, or return the request's refusal."""
     with ExitStack() as reading:
         uploads.enter(reading, caller)
-        if is_allowed := uploads.count(caller) <= MAX_UPLOADS_FOR_ONE_CALLER:
+        if uploads.count(caller) > MAX_UPLOADS_FOR_ONE_CALLER:
+            return _try_later(request, 429, "Too many uploads are in progress.")
+        try:
             request.body  # noqa: B018
-    return is_allowed
+        except UnreadablePostError as error:
+            return error_response(request, 408, str(error))
+    return None
 
 
 def wait_for_turn(request: HttpRequest, is_large: bool = False) -> HttpResponse | None:

@@ -27,7 +27,8 @@ class JsonFormatter(logging.Formatter):
             for key, value in vars(record).items()
             if key not in _STANDARD_ATTRIBUTES and isinstance(value, str | int | float)
         }
-        if record.exc_info and record.exc_info[1]:
+        # Django attaches the exception to a refusal too, but only a fault needs its traceback.
+        if record.exc_info and record.exc_info[1] and getattr(record, "status_code", 500) >= 500:
             line["traceback"] = "".join(traceback.format_exception(record.exc_info[1]))
         return json.dumps(line)
 
