@@ -10,7 +10,10 @@ LIMITS = {"cpu": "2", "memory": "4Gi"}
 
 
 def go(page, section):
-    page.get_by_role("navigation", name="Main").get_by_role("link", name=section, exact=True).click()
+    menu = page.get_by_role("navigation", name="Main")
+    if menu.locator("details:not([open])").filter(has_text=section).count():
+        menu.locator("summary").click()
+    menu.get_by_role("link", name=section, exact=True).click()
     expect(page.get_by_role("heading", level=1)).to_contain_text(section)
 
 

@@ -110,6 +110,8 @@ def roll_back_from_the_history(reader):
     reader.open("Overrides")
     expect(rows.filter(has_text="services-trial")).to_have_count(1)
     expect(rows.filter(has_text="shop")).to_have_count(0)
+    reader.words.add("Setup and access")
+    reader.page.get_by_text("Setup and access").click()
     reader.open("Audit log")
     reader.sees("revision.publish", "revision.rollback")
 

@@ -48,6 +48,7 @@ def layout(request: HttpRequest) -> dict[str, Any]:
         "allowed_roles": _roles(actor),
         "open_urls": _OpenUrls(actor),
         "demo": settings.DEMO,
-        "sidebar": [link for link in navigation.links() if _is_shown(actor, link[1])],
-        "sidebar_current": navigation.current_url(request.path),
+        "sidebar": [link for link in navigation.links() if _is_shown(actor, link.entry)],
+        "sidebar_current": navigation.current_link(request.path),
+        "sidebar_folded": navigation.FOLDED,
     }

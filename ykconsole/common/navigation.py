@@ -13,6 +13,9 @@ class SidebarEntry(NamedTuple):
     role: str = "viewer"
 
 
+# Pages that are seldom needed. Their section is open only while one of them is shown.
+FOLDED = "Setup and access"
+
 SECTIONS = {
     "": [
         SidebarEntry("Dashboard", "dashboard:dashboard", "gauge"),
@@ -32,8 +35,6 @@ SECTIONS = {
         SidebarEntry("Placement rules", "policy:rules", "signpost"),
         SidebarEntry("Overrides", "policy:overrides", "sliders-horizontal"),
         SidebarEntry("Namespace patterns", "policy:patterns", "regex"),
-        SidebarEntry("Routing and identity", "policy:settings", "route"),
-        SidebarEntry("Import and export", "policy:import", "upload"),
     ],
     "Changes": [
         SidebarEntry("Review and publish", "changes:review", "git-compare"),
@@ -42,7 +43,9 @@ SECTIONS = {
         SidebarEntry("Revisions", "changes:revisions", "history"),
         SidebarEntry("Delivery", "delivery:status", "send"),
     ],
-    "Access": [
+    FOLDED: [
+        SidebarEntry("Routing and identity", "policy:settings", "route"),
+        SidebarEntry("Import and export", "policy:import", "upload"),
         SidebarEntry("Users", "accounts:users", "users", "admin"),
         SidebarEntry("API tokens", "accounts:tokens", "key-round"),
         SidebarEntry("Audit log", "accounts:audit", "scroll-text", "admin"),
@@ -51,15 +54,22 @@ SECTIONS = {
 }
 
 
+class Link(NamedTuple):
+    section: str
+    entry: SidebarEntry
+    url: str
+
+
 @functools.cache
-def links() -> list[tuple[str, SidebarEntry, str]]:
-    """Return the section, the entry and the URL of each sidebar link."""
+def links() -> list[Link]:
     return [
-        (section, entry, reverse(entry.route)) for section, entries in SECTIONS.items() for entry in entries
+        Link(section, entry, reverse(entry.route))
+        for section, entries in SECTIONS.items()
+        for entry in entries
     ]
 
 
-def current_url(path: str) -> str:
-    """Return the URL of the sidebar link to highlight: the longest one that `path` starts with."""
-    candidates = (url for *_, url in links() if path == url or (url != "/" and path.startswith(url)))
-    return max(candidates, key=len, default="")
+def current_link(path: str) -> Link | None:
+    """Return the link to highlight: the longest one that `path` starts with."""
+    found = (link for link in links() if path == link.url or (link.url != "/" and path.startswith(link.url)))
+    return max(found, key=lambda link: len(link.url), default=None)
