@@ -57,6 +57,12 @@ INSERT INTO advice_groupsummary (day, namespace, queue, override, kind, summary)
 SELECT day - age, namespace, queue, override, kind, summary
 FROM advice_groupsummary, generate_series(1, 13) age
 """
+KEEP_A_TENTH = """
+DELETE FROM workloads_pod WHERE namespace !~ '0$';
+DELETE FROM workloads_namespace WHERE key !~ '0$';
+DELETE FROM advice_groupsummary WHERE namespace !~ '0$';
+UPDATE advice_day SET read_at = now()
+"""
 PAGES = ("/usage/advice/", "/usage/advice/?by=override", "/usage/real/", "/usage/harm/")
 
 
@@ -82,9 +88,28 @@ def run(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
             size = database.execute("SELECT avg(length(summary)) FROM advice_groupsummary").fetchone()[0]
             yield Figure("One group's summary of one day", float(size), "bytes")
             database.execute(COPY_DAYS)
-        getter = page_getter(product)
-        for path in PAGES:
-            yield Figure(f"{NAMESPACES:,} namespaces, 14 days: `{path}`", median_ms(getter(path), 3), "ms")
+            database.execute("ANALYZE")
+            getter = page_getter(product)
+            yield from _pages(product, getter, NAMESPACES)
+            database.execute(KEEP_A_TENTH)
+            database.execute("VACUUM ANALYZE")
+            yield from _pages(product, getter, NAMESPACES // 10)
+
+
+def _pages(product, getter, namespaces):
+    size = f"{namespaces:,} namespaces, 14 days"
+    for path in PAGES:
+        yield Figure(f"{size}: `{path}`, first", median_ms(getter(path), 1), "ms")
+        yield Figure(f"{size}: `{path}`, again", median_ms(getter(path), 3), "ms")
+    # Every pod shrinks, but none below its use, so every namespace's summaries are read.
+    document = product.call("GET", "policy")
+    batch = next(each for each in document["spec"]["overrides"] if each["name"] == "batch")
+    batch["memoryRequestToLimitPercent"] -= 1
+    answer = {}
+    took = median_ms(lambda: answer.update(product.call("POST", "policy/impact", document)), 3)
+    assert answer["counts"]["resized"] == PODS * namespaces // NAMESPACES
+    assert "but they use" not in json.dumps(answer["warnings"])
+    yield Figure(f"{size}: the impact on every pod, with the check of real use", took / 1000, "s", 5)
 
 
 def _series(measured, start, rng):

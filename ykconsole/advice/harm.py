@@ -3,10 +3,11 @@
 A pod keeps the sizes that it was created with. So it counts on one side only, for its whole life.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import Count, Q, Sum, Value
@@ -59,12 +60,20 @@ class Harm(Struct, rename="camel"):
     after: Side
 
 
+class _Fates(NamedTuple):
+    """How the pods of one override and revision fared."""
+
+    override: str
+    revision: int
+    seconds: float
+    kills: int
+    evictions: int
+
+
 class HarmList:
     """The enforced overrides. Each is worked out only when it is read, so a page costs what it shows."""
 
-    def __init__(
-        self,
-    ) -> None:
+    def __init__(self) -> None:
         self._now = timezone.now()
         self._reach = reach_of(published_policy(), None)
         self.overrides = [
@@ -106,8 +115,7 @@ class HarmList:
             # A deleted pod is kept only if it was YuniKorn's or overridden, so the live ones must match that.
             earlier = Q(namespace__in=namespaces) & ~Q(override="", app_id="")
             earlier &= ~Q(override__in=self._reach.ahead_of(override))
-        present = own & Q(revision__gte=number)
-        earlier &= Q(created_at__lt=since) & (Q(revision=None) | ~present)
+        earlier &= Q(created_at__lt=since) & (Q(revision=None) | ~(own & Q(revision__gte=number)))
 
         stored = read_rows(namespaces, KEPT_DAYS).values()
         rows = self._reach.evidence(override, (row for each in stored for row in each))
@@ -123,35 +131,49 @@ class HarmList:
             revision=number,
             since=since,
             **{key: int(value) for key, value in live.items()},
-            before=self._side(earlier, since - WINDOW, rows_before),
-            after=self._side(present, self._now - WINDOW, rows_after),
+            before=_side(self._fates(earlier, since - WINDOW), rows_before),
+            after=_side([each for each in self._recent_fates[name] if each.revision >= number], rows_after),
         )
 
-    def _side(self, pods: Q, alive_after: datetime, rows: Iterable[GroupDay]) -> Side:
+    @cached_property
+    def _recent_fates(self) -> dict[str, list[_Fates]]:
+        """By override. One scan serves them all."""
+        found = defaultdict(list)
+        for each in self._fates(~Q(override="") & Q(revision__isnull=False), self._now - WINDOW):
+            found[each.override].append(each)
+        return found
+
+    def _fates(self, pods: Q, alive_after: datetime) -> list[_Fates]:
         pods &= Q(started_at__isnull=False, placeholder=False) & ~Q(ended_at__lte=alive_after)
         # Kills from before the worker first ran are not known, so that time does not count either.
         start = Greatest(Epoch("started_at"), Value(self._watched_since))
         life = Greatest(Coalesce(Epoch("ended_at"), Value(self._now.timestamp())) - start, Value(0.0))
-        columns: dict[str, Any] = {
-            "seconds": Sum(life, default=0.0),
+        columns = {
+            "seconds": Sum(life),
             "kills": Sum("oom_kills", default=0),
             "evictions": Count("uid", filter=Q(end_reason=EVICTED)),
         }
-        totals = [
-            Pod.objects.filter(pods).aggregate(**columns),
-            PodRecord.objects.filter(pods, gone_at__gt=alive_after).aggregate(**columns),
+        tables: Any = Pod.objects.filter(pods), PodRecord.objects.filter(pods, gone_at__gt=alive_after)
+        return [
+            _Fates(**row)
+            for table in tables
+            for row in table.order_by().values("override", "revision").annotate(**columns)
         ]
-        seconds, kills, evictions = (sum(total[name] for total in totals) for name in columns)
-        days, summaries = seconds / 86400, [summary for day in whole_days(rows) for summary in day]
-        periods, throttled = sum(s.periods for s in summaries), sum(s.throttled_periods for s in summaries)
-        return Side(
-            round(days, 1),
-            kills,
-            evictions,
-            round(1000 * kills / days, 1) if days >= MIN_POD_DAYS else None,
-            round(1000 * evictions / days, 1) if days >= MIN_POD_DAYS else None,
-            round(100 * throttled / periods, 1) if periods else None,
-        )
+
+
+def _side(fates: list[_Fates], rows: Iterable[GroupDay]) -> Side:
+    days = sum(each.seconds for each in fates) / 86400
+    kills, evictions = sum(each.kills for each in fates), sum(each.evictions for each in fates)
+    summaries = [summary for day in whole_days(rows) for summary in day]
+    periods, throttled = sum(s.periods for s in summaries), sum(s.throttled_periods for s in summaries)
+    return Side(
+        round(days, 1),
+        kills,
+        evictions,
+        round(1000 * kills / days, 1) if days >= MIN_POD_DAYS else None,
+        round(1000 * evictions / days, 1) if days >= MIN_POD_DAYS else None,
+        round(100 * throttled / periods, 1) if periods else None,
+    )
 
 
 def _effect_key(override: OverrideSpec) -> tuple[str, bytes]:

@@ -12,10 +12,12 @@ A node is overloaded only when its pods *together* use more than it has. So a re
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import chain, compress
+from operator import mul, truediv
 
 from msgspec import Struct
 
-from ykconsole.engine.advice.profiles import HOURS, STEPS_PER_HOUR, Profile
+from ykconsole.engine.advice.profiles import STEPS_PER_HOUR, Profile
 
 MIN_DAYS, MAX_DAYS = 3, 14
 HORIZON_DAYS = 3  # how far a trend is followed
@@ -49,27 +51,48 @@ class Need(Struct, frozen=True):
         return _NORMAL.cdf((self.busy - share) / deviation) if deviation else float(share < self.busy)
 
 
+class UsualDay:
+    """The hours of some whole days, added up. `days` are oldest first, and shares are of the limits."""
+
+    def __init__(self, days: Sequence[Profile]) -> None:
+        self._uses, self._limits = [day.use for day in days], [day.limit for day in days]
+        use, limit = (list(map(sum, zip(*each, strict=True))) for each in (self._uses, self._limits))
+        self._use, self._limit = list(compress(use, limit)), list(filter(None, limit))
+        self.limits = sum(limit)
+        self.mean = mean = sum(use) / self.limits
+        # An hour with few pods counts for less, or one stray pod at night would set the size of all.
+        usual = self.limits / len(self._limit)
+        hours = zip(self._use, self._limit, strict=True)
+        cycle = max([(used - mean * size) / (max(usual, size)) for used, size in hours])
+        daily = list(map(truediv, map(sum, self._uses), map(sum, self._limits)))
+        self.busy = mean + cycle + _growth(daily, mean)
+
+    def swing(self) -> tuple[float, int]:
+        """Return the variance of an hour's share around the usual one, and the number of hours with pods."""
+        sizes = list(chain.from_iterable(self._limits))
+        uses, sizes = list(compress(chain.from_iterable(self._uses), sizes)), list(filter(None, sizes))
+        squares = _weighted_squares(uses, sizes) - _weighted_squares(self._use, self._limit)
+        return max(0, squares) / self.limits, len(sizes)
+
+
+def _weighted_squares(uses: Sequence[float], sizes: Sequence[float]) -> float:
+    return sum(map(mul, uses, map(truediv, uses, sizes)))
+
+
 def need_of(days: Sequence[Profile], node_size: float) -> Need:
     """`days` are whole days, oldest first. `node_size` is in the profiles' unit."""
-    use = list(map(sum, zip(*(day.use for day in days), strict=True)))
-    limit = list(map(sum, zip(*(day.limit for day in days), strict=True)))
-    limits = sum(limit)
-    mean, usual_limit = sum(use) / limits, limits / sum(map(bool, limit))
-    # An hour with few pods counts for less, or one stray pod at night would set the size of all.
-    cycle = max((use[h] - mean * limit[h]) / max(limit[h], usual_limit) for h in range(HOURS) if limit[h])
-    busy = mean + cycle + _growth([day.mean_share for day in days], mean)
-
-    # How far an hour's share is from the usual one. These pods do that together, on any node that they share.
-    hours = [hour for day in days for hour in zip(range(HOURS), day.use, day.limit, strict=True) if hour[2]]
-    swing = sum(size * (used / size - use[h] / limit[h]) ** 2 for h, used, size in hours) / limits
+    usual = UsualDay(days)
+    limits, busy = usual.limits, usual.busy
+    # These pods swing together, on any node that they share.
+    swing, hours = usual.swing()
     swing *= (len(days) + 1) / max(1, len(days) - 1)  # the usual hour is itself only an estimate
-    together = min(limits / len(hours) / STEPS_PER_HOUR, node_size / max(busy, 0.01))
+    together = min(limits / hours / STEPS_PER_HOUR, node_size / max(busy, 0.01))
     variance = (sum(day.scatter for day in days) / limits + swing * together) / node_size
 
     # A pod that fills much of a node has few to pool with, but needs no more than it would alone.
     alone = max(max(day.peak for day in days) - busy, Z * math.sqrt(swing))
     own_margin = min(Z * variance / (2 * NODE_DEVIATION), alone)
-    return Need(mean, busy, (busy + own_margin) / (1 - Z * NODE_DEVIATION / 2), variance)
+    return Need(usual.mean, busy, (busy + own_margin) / (1 - Z * NODE_DEVIATION / 2), variance)
 
 
 def _growth(daily: Sequence[float], mean: float) -> float:
@@ -82,5 +105,7 @@ def _growth(daily: Sequence[float], mean: float) -> float:
         rise = max(0, slope - Z * math.sqrt(12 * misfit / (count**3 - count)))
         # The margin already covers a day that is high by chance. A step far beyond the rest stays whole.
         if excess > 0:
-            excess = max(0, excess - statistics.variance(daily[:-1]) / excess)
+            earlier = statistics.fmean(daily[:-1])
+            variance = sum((share - earlier) ** 2 for share in daily[:-1]) / (count - 2)
+            excess = max(0, excess - variance / excess)
     return max(0, excess + rise * HORIZON_DAYS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ykconsole.engine.advice.advising import GroupDay, profiles_of, whole_days
 from ykconsole.engine.advice.profiles import STEPS_PER_DAY
-from ykconsole.engine.advice.rule import need_of
+from ykconsole.engine.advice.rule import UsualDay
 from ykconsole.engine.advice.summaries import Summary
 from ykconsole.engine.forecast.impact.report import PodChange
 from ykconsole.engine.k8s.resources import RESOURCES, Resource
@@ -53,12 +53,13 @@ def find_shortfalls(
 def _shares_used(days: Sequence[Sequence[Summary]], resource: Resource) -> tuple[float, float]:
     """Return the share of its limit that a pod uses when busy, and of its request if it has no limit."""
     profiles = profiles_of(days, resource)
+    usual = UsualDay(profiles) if profiles else None
     amounts = [summary.of(resource) for day in days for summary in day]
-    used = sum(each.used for each in amounts) - sum(sum(day.use) for day in profiles) / STEPS_PER_DAY
+    used = sum(each.used for each in amounts) - (usual.mean * usual.limits / STEPS_PER_DAY if usual else 0)
     requested = sum(each.requested for each in amounts)
     unlimited = requested - sum(day.request for day in profiles) / STEPS_PER_DAY
     return (
-        need_of(profiles, node_size=1).busy if profiles else 0,  # the node bears only on the margin
+        usual.busy if usual else 0,
         used / unlimited if unlimited > requested / 1000 else 0,  # anything less is rounding
     )
 
@@ -68,4 +69,4 @@ def _gang_shares_used(days: Sequence[Sequence[Summary]], resource: Resource) -> 
     profiles = profiles_of(days, resource)
     if not profiles or not profiles[-1].request:
         return 0, 0
-    return 0, need_of(profiles, node_size=1).busy * sum(profiles[-1].limit) / profiles[-1].request
+    return 0, UsualDay(profiles).busy * sum(profiles[-1].limit) / profiles[-1].request

@@ -1,6 +1,7 @@
 """The page that follows one pod through admission and placement."""
 
 import itertools
+from functools import cached_property
 from typing import Any
 
 import yaml
@@ -14,7 +15,7 @@ from ykconsole.engine.yaml.line_diff import unified_yaml
 from ykconsole.engine.yaml.manifests import read_workload
 from ykconsole.explain.forms import POLICIES, ExplainForm
 from ykconsole.explain.live import explain_live, live_case
-from ykconsole.policy.draft import requested_draft
+from ykconsole.policy.draft import Draft, requested_draft
 from ykconsole.policy.published import published_policy
 
 STAGES = {
@@ -39,10 +40,14 @@ class ExplainView(SaveFormView):
     title = "Explain"
     intro = "What would happen to a pod or workload, and why. Nothing is sent to the cluster."
 
+    @cached_property
+    def draft(self) -> Draft:
+        return requested_draft(self.request)
+
     def get_form(self, form_class: Any = None) -> Any:
         form = super().get_form(form_class)
         if "change" in self.request.GET:
-            name = f"Draft of {requested_draft(self.request).change}"
+            name = f"Draft of {self.draft.change}"
             form.fields["policy"].choices = (dict(POLICIES) | {"draft": name}).items()
         return form
 
@@ -55,7 +60,7 @@ class ExplainView(SaveFormView):
 
     def save(self, form: ExplainForm) -> HttpResponse:
         data = form.cleaned_data
-        draft = requested_draft(self.request) if data["policy"] == "draft" else None
+        draft = self.draft if data["policy"] == "draft" else None
         policy = draft.valid_policy() if draft else published_policy()
         try:
             manifests = read_workload("", data["manifest"])
