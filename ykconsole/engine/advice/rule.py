@@ -76,7 +76,7 @@ class UsualDay:
 
 
 def _weighted_squares(uses: Sequence[float], sizes: Sequence[float]) -> float:
-    return sum(map(mul, uses, map(truediv, uses, sizes)))
+    return float(sum(map(mul, uses, map(truediv, uses, sizes))))
 
 
 def need_of(days: Sequence[Profile], node_size: float) -> Need:
