@@ -1,6 +1,5 @@
 """Judges a rule for requests on a trace: fit on the first days, pack nodes, and replay the last days."""
 
-import codecs
 import csv
 import gzip
 import math
@@ -25,14 +24,16 @@ class Result(NamedTuple):
 
 def read_trace(path):
     """Return each resource's series, one for each job. A step that a job lacks is None."""
-    lines, jobs = _text_of(path).splitlines(), defaultdict(dict)
-    separator = max(",;\t", key="".join(lines[:1]).count)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            rows, jobs = csv.reader(file.readlines(), skipinitialspace=True), defaultdict(dict)
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise SystemExit(f"{path}: cannot be read as UTF-8 text: {error}") from None
     header = [name.strip().lower() for name in next(rows, ())]
     for cells in filter(any, rows):
         row = dict(zip(header, cells, strict=False))
         try:
-            jobs[row["job"]][int(row["step"])] = [_use(row[name], separator) for name in RESOURCES]
+            jobs[row["job"]][int(row["step"])] = [_use(row[name]) for name in RESOURCES]
         except (KeyError, ValueError):
             raise SystemExit(f"{path}, line {rows.line_num}: expected job,step,cpu,memory") from None
     steps = range(min(map(min, jobs.values()), default=0), max(map(max, jobs.values()), default=0) + 1)
@@ -44,19 +45,9 @@ def read_trace(path):
     }
 
 
-def _text_of(path):
-    try:
-        content = path.read_bytes()
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise SystemExit(f"{path}: cannot be read: {error}") from None
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="backslashreplace")
-
-
-def _use(text, separator):
-    """An empty cell, or NaN, was not measured. A spreadsheet that writes semicolons has decimal commas."""
-    value = float((text.replace(",", ".") if separator == ";" else text) or "nan")
+def _use(text):
+    """An empty cell, or NaN, was not measured."""
+    value = float(text or "nan")
     return None if math.isnan(value) else min(LIMIT, value)
 
 

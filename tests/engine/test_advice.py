@@ -216,19 +216,18 @@ TRACE = "job,step,cpu,memory\né,0,1.5,200\né,1,NaN,\né,1727,3,4\n"
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("name", "content"),
     [
-        gzip.compress(TRACE.encode(), mtime=0),
-        TRACE.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-        (TRACE.upper() + ",,,\n").replace(",", ";").replace(".", ",").encode("cp1252"),
-        TRACE.replace(",", ", ").encode("utf-8-sig"),
+        ("trace.csv.gz", gzip.compress(TRACE.encode(), mtime=0)),
+        ("spreadsheet.csv", (TRACE.upper() + ",,,\n").replace("\n", "\r\n").encode("utf-8-sig")),
+        ("spaces.csv", TRACE.replace(",", ", ").encode()),
     ],
-    ids=["gzip", "UTF-16", "a spreadsheet", "spaces"],
+    ids=["gzip", "a spreadsheet", "spaces"],
 )
-def test_a_trace_is_read_as_people_save_it(tmp_path, content):
-    (path := tmp_path / "trace").write_bytes(content)
+def test_a_trace_is_read_as_people_save_it(tmp_path, name, content):
+    (path := tmp_path / name).write_bytes(content)
     trace = read_trace(path)
     assert [job[:2] + job[-1:] for job in trace["cpu"] + trace["memory"]] == [[1.5, None, 3], [100, None, 4]]
     path.write_bytes(gzip.compress(content)[:-9])
-    with pytest.raises(SystemExit, match="cannot be read"):
+    with pytest.raises(SystemExit, match="cannot be read as UTF-8"):
         read_trace(path)

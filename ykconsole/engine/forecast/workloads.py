@@ -16,8 +16,8 @@ from ykconsole.engine.k8s.objects import USER_INFO, Object, PartialObject, UserI
 from ykconsole.engine.k8s.scheduling import NODE_TAINTS, SchedulingSpec
 from ykconsole.engine.problems import Invalid, Problem, join_path
 from ykconsole.engine.queues.application import read_user
-from ykconsole.engine.yaml.manifests import Manifest
-from ykconsole.engine.yaml.nodes import ScalarNode, SequenceNode, YamlNode
+from ykconsole.engine.yaml.manifests import Manifest, text_at
+from ykconsole.engine.yaml.nodes import SequenceNode
 from ykconsole.engine.yaml.nodes import child as child_node
 
 MAX_PARTS = 100
@@ -71,7 +71,7 @@ def pod_of(kind: str, workload: JsonObject) -> JsonObject:
 def workloads_in(manifests: Sequence[Manifest], namespace: str) -> tuple[list[Workload], list[Manifest]]:
     """Return the workloads, and the manifests that describe no pod. `namespace` is the default."""
     found, others = [], []
-    uids = {_uid_at(each.node, "metadata") for each in manifests if each.kind in CONTROLLERS} - {""}
+    uids = {text_at(each.node, "metadata", "uid") for each in manifests if each.kind in CONTROLLERS} - {""}
     for manifest in manifests:
         # `kubectl get all` lists a Deployment with its ReplicaSets and pods, which must count only once.
         if not uids.isdisjoint(_owner_uids(manifest)):
@@ -87,14 +87,9 @@ def workloads_in(manifests: Sequence[Manifest], namespace: str) -> tuple[list[Wo
     return found, others
 
 
-def _uid_at(node: YamlNode, *keys: str) -> str:
-    found = child_node(node, *keys, "uid")
-    return found.value if type(found) is ScalarNode else ""
-
-
 def _owner_uids(manifest: Manifest) -> list[str]:
     owners = child_node(manifest.node, "metadata", "ownerReferences")
-    return [_uid_at(owner) for owner in owners.value] if type(owners) is SequenceNode else []
+    return [text_at(owner, "uid") for owner in owners.value] if type(owners) is SequenceNode else []
 
 
 def _workloads_of(manifest: Manifest, default_namespace: str) -> Iterator[Workload]:

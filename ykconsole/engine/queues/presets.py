@@ -9,7 +9,7 @@ from ykconsole.engine.queues.application import ApplicationRequest
 from ykconsole.engine.queues.model import PartitionConfig, PlacementRuleConfig, SchedulerConfig
 from ykconsole.engine.queues.names import DEFAULT_PARTITION
 from ykconsole.engine.queues.placement import Placer
-from ykconsole.engine.queues.rule_checks import chain_of
+from ykconsole.engine.queues.tree import chain_of
 
 # root.<namespace>, as in the scheduler's built-in configuration.
 NAMESPACE_RULE = PlacementRuleConfig(name="tag", value="namespace", create=True)

@@ -9,8 +9,7 @@ from ykconsole.engine.queues.amounts import read_amounts
 from ykconsole.engine.queues.findings import ProblemCollector
 from ykconsole.engine.queues.model import ChildTemplate, PartitionConfig, PlacementRuleConfig, QueueConfig
 from ykconsole.engine.queues.names import DEFAULT_QUEUE, ROOT, quoted
-from ykconsole.engine.queues.rule_checks import chain_of
-from ykconsole.engine.queues.tree import is_leaf, root_of, template_of, walk
+from ykconsole.engine.queues.tree import chain_of, is_leaf, root_of, template_of, walk
 
 
 class _Reach(NamedTuple):

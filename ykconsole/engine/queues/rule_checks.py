@@ -15,22 +15,14 @@ from ykconsole.engine.queues.names import (
     is_user_name,
     quoted,
 )
-from ykconsole.engine.queues.tree import root_of
+from ykconsole.engine.queues.tree import chain_of, root_of, rules_of
 
 RULE_NAMES = ("provided", "user", "fixed", "tag")
 
 
-def chain_of(rule: PlacementRuleConfig) -> list[PlacementRuleConfig]:
-    """Return the rule, its parent, and so on."""
-    chain = [rule]
-    while chain[-1].parent:
-        chain.append(chain[-1].parent)
-    return chain
-
-
 def filter_patterns(partition: PartitionConfig) -> list[str]:
     """Return the regular expressions in the filters of the partition's rules."""
-    filters = [rule.filter for top in partition.placementrules for rule in chain_of(top) if rule.filter]
+    filters = [rule.filter for rule in rules_of(partition.placementrules) if rule.filter]
     return [entries[0] for each in filters for entries in (each.users, each.groups) if is_pattern(entries)]
 
 

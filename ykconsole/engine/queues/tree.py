@@ -61,11 +61,18 @@ def template_of(queue: QueueConfig) -> ChildTemplate | None:
     return None
 
 
+def chain_of(rule: PlacementRuleConfig) -> list[PlacementRuleConfig]:
+    """Return the rule, its parent, and so on."""
+    chain = [rule]
+    while chain[-1].parent:
+        chain.append(chain[-1].parent)
+    return chain
+
+
 def rules_of(rules: Iterable[PlacementRuleConfig]) -> Iterator[PlacementRuleConfig]:
     """Yield the rules, and their parent rules."""
     for rule in rules:
-        yield rule
-        yield from rules_of([rule.parent] if rule.parent else [])
+        yield from chain_of(rule)
 
 
 def walk(root: QueueConfig) -> Iterator[tuple[str, QueueConfig]]:

@@ -11,8 +11,8 @@ from ykconsole.engine.queues.model import PartitionConfig, QueueConfig, Schedule
 from ykconsole.engine.queues.names import DEFAULT_PARTITION, quoted
 from ykconsole.engine.queues.queue_checks import check_queue_tree
 from ykconsole.engine.queues.reach_checks import check_reach
-from ykconsole.engine.queues.rule_checks import chain_of, check_rules, filter_patterns
-from ykconsole.engine.queues.tree import default_partition, partition_name, root_of
+from ykconsole.engine.queues.rule_checks import check_rules, filter_patterns
+from ykconsole.engine.queues.tree import chain_of, default_partition, partition_name, root_of
 
 MAX_PARTITIONS = 16
 MAX_QUEUES = 20_000

@@ -33,7 +33,7 @@ class Manifest(Struct):
 
     @property
     def name(self) -> str:
-        return _text_at(self.node, "metadata", "name")
+        return text_at(self.node, "metadata", "name")
 
     def problem(self, message: str, path: str = "") -> Problem:
         return self.with_location([Problem(path, message)])[0]
@@ -53,7 +53,7 @@ def with_source(problems: Iterable[Problem], source: str) -> list[Problem]:
     return [msgspec.structs.replace(problem, source=source) for problem in problems]
 
 
-def _text_at(node: YamlNode, *keys: str) -> str:
+def text_at(node: YamlNode, *keys: str) -> str:
     found = child(node, *keys)
     return found.value if type(found) is ScalarNode else ""
 
@@ -78,7 +78,7 @@ def manifests_in(node: YamlNode, source: str, listed_kind: str = "") -> Iterator
     if type(node) is not MappingNode:
         message = "must be a mapping, such as one that starts with apiVersion and kind"
         raise Invalid([Problem("", message, line=node.line, source=source)])
-    kind = _text_at(node, "kind") or listed_kind
+    kind = text_at(node, "kind") or listed_kind
     if kind.endswith("List") and type(items := child(node, "items")) is SequenceNode:
         item_kind = kind.removesuffix("List")[:MAX_KIND_LENGTH]
         for item in items.value:

@@ -10,7 +10,7 @@ from django.urls import reverse
 from ykconsole.engine.queues import model as scheduler
 from ykconsole.engine.queues.application import TAGS
 from ykconsole.engine.queues.presets import has_parent_queue_rule
-from ykconsole.engine.queues.rule_checks import chain_of
+from ykconsole.engine.queues.tree import chain_of
 from ykconsole.policy import edits
 from ykconsole.policy.draft import Draft, locked
 from ykconsole.policy.forms.scheduler import PlacementRuleForm
